@@ -1,0 +1,32 @@
+"""Kernel machines that need no arguments and have no size wall."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mercer import kernels
+    from mercer.estimators.encoder import TableEncoder
+    from mercer.estimators.regressor import GPRegressor
+    from mercer.io.models import load, save
+
+__all__ = ["GPRegressor", "TableEncoder", "kernels", "load", "save"]
+
+# Names load on first use, so that `mercer --help` does not wait for scikit-learn.
+_HOMES = {
+    "GPRegressor": "mercer.estimators.regressor",
+    "TableEncoder": "mercer.estimators.encoder",
+    "load": "mercer.io.models",
+    "save": "mercer.io.models",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "kernels":
+        return import_module("mercer.kernels")
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'mercer' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

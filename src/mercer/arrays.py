@@ -1,0 +1,46 @@
+"""Operations that read the same on dense arrays and CSR matrices."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+Array = np.ndarray[Any, np.dtype[Any]]
+Rows = Any  # (n, d), a dense array or a CSR array
+
+
+def is_dense(X: Rows) -> bool:
+    return isinstance(X, np.ndarray)
+
+
+def dense(X: Rows) -> Array:
+    return X if is_dense(X) else X.toarray()
+
+
+def scale_columns(X: Rows, factor: Any) -> Rows:
+    """X * factor, with one factor or one per column."""
+    if is_dense(X) or np.ndim(factor) == 0:
+        return X * factor
+    return sparse.csr_array((X.data * factor[X.indices], X.indices, X.indptr), shape=X.shape)
+
+
+def squared_norms(X: Rows) -> Array:
+    return np.einsum("ij,ij->i", X, X) if is_dense(X) else (X * X).sum(axis=1)
+
+
+def stack_rows(parts: list[Rows]) -> Rows:
+    if is_dense(parts[0]):
+        return np.concatenate([dense(part) for part in parts])
+    return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
+
+
+def stack_columns(parts: list[Rows]) -> Rows:
+    if all(map(is_dense, parts)):
+        return np.hstack(parts)
+    return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
+
+
+def spans(stop: int, size: int) -> list[slice]:
+    """Slices of nearly equal length, at most `size`, that cover range(stop)."""
+    count = -(-stop // max(size, 1))
+    return [slice(stop * index // count, stop * (index + 1) // count) for index in range(count)]

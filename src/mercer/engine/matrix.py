@@ -1,0 +1,166 @@
+"""The one object through which models reach kernel values."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mercer.arrays import Array, Rows, spans
+from mercer.engine.resources import SERIAL, Resources
+from mercer.engine.tiles import FormulaTiles, FusedTiles, ProfileTiles, choose_tiles
+from mercer.kernels import Kernel
+
+FUSED_VECTORS = 4  # beyond this a matrix product on the stored tile wins
+THREADED_ENTRIES = 400**2  # smaller work is done before another thread wakes
+ADJOINT_ENTRIES = 2**16
+
+
+class KernelMatrix:
+    """K(X, Z), or the symmetric K(X, X), computed a tile at a time.
+
+    Entries are float64 unless `error`, the error that the caller can bear in one entry relative
+    to the largest, allows float32. Up to `keep` bytes of costly tiles are kept between products.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        X: Rows,
+        Z: Rows | None = None,
+        resources: Resources = SERIAL,
+        error: float = 0.0,
+        keep: int = 0,
+    ) -> None:
+        self.kernel, self.X, self.Z = kernel, X, X if Z is None else Z
+        self.symmetric = Z is None
+        self.shape = (X.shape[0], self.Z.shape[0])
+        self.resources = resources if np.prod(self.shape) >= THREADED_ENTRIES else SERIAL
+        self.error, self.keep = error, keep
+        self._kept: dict[tuple[int, int], Array] = {}
+
+    @cached_property
+    def tiles(self) -> FormulaTiles:
+        if self.error > (eps := np.finfo(np.float32).eps):
+            tiles = choose_tiles(self.kernel, self.X, self.Z, np.float32)
+            if not isinstance(tiles, ProfileTiles):
+                return tiles
+            # Differences lose digits with the rows' distance from the origin, products with its
+            # square, and a cusp in the profile magnifies the second kind.
+            sample = tiles.B[:: max(1, len(tiles.B) // 256)]
+            radius = float(np.sqrt(np.vecdot(sample, sample).mean()))
+            if isinstance(tiles, FusedTiles):
+                loss = eps * (1 + radius / 4)
+            else:
+                kernel: Any = self.kernel
+                blur = np.array([8 * eps * (1 + radius**2)], dtype=float)
+                loss = 1 - kernel.profile(blur, *kernel.shape().values())[0][0]
+            if loss < self.error and 1e-15 < tiles.variance < 1e15:
+                return tiles
+        return choose_tiles(self.kernel, self.X, self.Z, np.float64)
+
+    def block(self, rows: Any, columns: Any) -> Array:
+        """K[rows][:, columns], for slices or index arrays."""
+        return self.tiles.block(rows, columns)
+
+    def diagonal(self) -> Array:
+        return self.kernel.diagonal(self.X)
+
+    def rows(self, index: Array) -> Array:
+        return KernelMatrix(self.kernel, self.X[index], self.Z, self.resources, self.error).dense()
+
+    def dense(self, lower: bool = False) -> Array:
+        """The whole matrix. With `lower`, what lies above the diagonal is arbitrary."""
+        tiles = self.tiles
+        K = np.empty(self.shape, tiles.dtype)
+
+        def write(rows: slice) -> None:
+            tiles.write(rows, rows.stop if lower else self.shape[1], K[rows])
+
+        self.resources.run(write, spans(self.shape[0], tiles.height // 2)[::-1])
+        return K
+
+    def stack(self, groups: Array, out: Array) -> None:
+        """Write the lower triangle of K[group][:, group] at the top left of each matrix in out."""
+        self.tiles.stack(groups, out)
+
+    def __matmul__(self, V: Array) -> Array:
+        """K V in float64, for V of shape (m,) or (m, k)."""
+        tiles = self.tiles
+        vectors = V.reshape(len(V), -1)
+        scale = np.abs(vectors).max(axis=0, initial=1e-300)  # float32 has a narrow range
+        vectors = (vectors / scale).astype(tiles.dtype, copy=False)
+        out = np.zeros((self.shape[0], vectors.shape[1]))
+        strips = spans(self.shape[0], tiles.height)[::-1]
+        results = self.resources.map(lambda rows: self._multiply(rows, vectors), strips)
+        for rows, (own, mirrored) in zip(strips, results, strict=True):
+            out[rows] += own
+            out[: len(mirrored)] += mirrored
+        return (out * scale).reshape(self.shape[0], *V.shape[1:])
+
+    def _multiply(self, rows: slice, V: Array) -> tuple[Array, Array]:
+        """One strip's product. If K is symmetric, tiles left of the diagonal serve twice."""
+        tiles = self.tiles
+        left = rows.start if self.symmetric else 0
+        direct = rows if self.symmetric else slice(0, self.shape[1])
+        if isinstance(tiles, FusedTiles) and V.shape[1] <= FUSED_VECTORS:
+            own, mirrored = tiles.multiply(rows, direct, V[direct], np.empty_like(V, shape=(rows.stop - rows.start, 0)))
+            if not left:
+                return own, V[:0]
+            more, mirrored = tiles.multiply(rows, slice(0, left), V[:left], V[rows])
+            return own + more, mirrored
+        own, mirrored = np.zeros((rows.stop - rows.start, V.shape[1])), np.empty_like(V[:left])
+        for columns in spans(left, tiles.width):
+            K = self._tile(rows, columns)
+            own += K @ V[columns]
+            mirrored[columns] = K.T @ V[rows]
+        for columns in [rows] if self.symmetric else spans(self.shape[1], tiles.width):
+            own += self._tile(rows, columns) @ V[columns]
+        return own, mirrored
+
+    def _tile(self, rows: slice, columns: slice) -> Array:
+        key = (rows.start, columns.start)
+        if key in self._kept:
+            return self._kept[key]
+        K = self.tiles.block(rows, columns)
+        # The strips above this one are kept too, so this bounds all that is stored.
+        width = (rows.stop + self.tiles.height) / 2 if self.symmetric else self.shape[1]
+        if rows.stop * width * K.itemsize <= self.keep:
+            self._kept[key] = K
+        return K
+
+    def adjoint(self, *weights: Array) -> list[Array]:
+        """For each G, (n, m) or (1, m), the row sums of G * dK/dlog p, as (n, parameters).
+
+        Columns follow `kernel.free()`. Summed over rows, G = dF/dK gives the gradient of F.
+        """
+        free = self.kernel.free()
+
+        def pull(tile: Any, G: Array) -> Array:
+            sums = tile.parameters(G)
+            parts = [np.empty((len(tile.value), 0))]
+            for name, value in free.items():
+                part = sums[name].reshape(len(tile.value), -1)
+                parts.append(part if np.ndim(value) else part.sum(axis=1, keepdims=True))
+            return np.hstack(parts)
+
+        return self._pull_back(pull, weights)
+
+    def input_adjoint(self, G: Array) -> Array:
+        """d sum(G * K) / dX, (n, d). In a symmetric matrix X moves on both sides."""
+        return self._pull_back(lambda tile, G: tile.inputs(G), [G + G.T if self.symmetric else G])[0]
+
+    def _pull_back(self, pull: Callable[[Any, Array], Array], weights: Any) -> list[Array]:
+        panels = [(columns, self.Z[columns]) for columns in spans(self.shape[1], 512)]
+        entries = ADJOINT_ENTRIES * (1 if self.X.shape[1] <= 32 else 4)
+
+        def strip(rows: slice) -> list[Array]:
+            totals: list[Any] = [0.0] * len(weights)
+            for columns, Z in panels:
+                tile = self.kernel.tile(self.X[rows], Z)
+                for index, G in enumerate(weights):
+                    totals[index] += pull(tile, G[rows if len(G) > 1 else slice(1), columns])
+            return totals
+
+        strips = spans(self.shape[0], entries // panels[0][1].shape[0])
+        return [np.vstack(parts) for parts in zip(*self.resources.map(strip, strips), strict=True)]

@@ -1,0 +1,92 @@
+"""The ways to compute a tile: by a kernel's own formula, or by loops fused with its profile."""
+
+from typing import Any
+
+import numpy as np
+
+from mercer.arrays import Array, Rows, is_dense, squared_norms
+from mercer.kernels import Kernel, Radial
+from mercer.kernels.radial import COMPILED_ENTRIES, NARROW
+
+
+class FormulaTiles:
+    """Any kernel on any rows. Formulas work in float64."""
+
+    def __init__(self, kernel: Kernel, X: Rows, Z: Rows, dtype: Any) -> None:
+        self.kernel, self.X, self.Z, self.dtype = kernel, X, Z, dtype
+        # Slicing and scaling are paid per row, so wide or sparse rows want larger tiles.
+        self.height, self.width = (128, 512) if X.shape[1] <= NARROW else (512, 512)
+
+    def block(self, rows: Any, columns: Any) -> Array:
+        return self.kernel.tile(self.X[rows], self.Z[columns]).value.astype(self.dtype, copy=False)
+
+    def write(self, rows: slice, stop: int, out: Array) -> None:
+        """out[:, :stop] = K[rows, :stop]."""
+        for start in range(0, stop, self.width):
+            columns = slice(start, min(start + self.width, stop))
+            out[:, columns] = self.block(rows, columns)
+
+    def stack(self, groups: Array, out: Array) -> None:
+        """The lower triangle of out[b] = K[groups[b], groups[b]], at its top left."""
+        for group, block in zip(groups, out, strict=True):
+            block[: len(group), : len(group)] = self.block(group, group)
+
+
+class ProfileTiles(FormulaTiles):
+    """A compiled radial kernel on many dense columns: a matrix product, then the profile."""
+
+    def __init__(self, kernel: Radial, X: Rows, Z: Rows, dtype: Any) -> None:
+        from mercer.kernels.loops import loops
+
+        self.dtype, self.loops = dtype, loops(kernel.profile)
+        self.height = self.width = 1024 if dtype == np.float32 else 512
+        self.variance = dtype(kernel.variance)
+        self.shape = tuple(dtype(value) for value in kernel.shape().values())
+        chosen = kernel.select(Z)
+        A, B = kernel.scaled(chosen if X is Z else kernel.select(X), chosen)
+        self.B = B.astype(dtype, copy=False)
+        self.A = self.B if X is Z else A.astype(dtype, copy=False)
+
+    def block(self, rows: Any, columns: Any) -> Array:
+        A, B = self.A[rows], self.B[columns]
+        K = A @ B.T
+        eps = 8 * np.finfo(self.dtype).eps
+        self.loops.finish(K, squared_norms(A), squared_norms(B), self.variance, self.shape, eps)
+        return K
+
+
+class FusedTiles(ProfileTiles):
+    """A compiled radial kernel on few columns: differences and profile in one loop."""
+
+    def __init__(self, kernel: Radial, X: Rows, Z: Rows, dtype: Any) -> None:
+        super().__init__(kernel, X, Z, dtype)
+        self.height, self.width = 256, 512
+
+    def block(self, rows: Any, columns: Any) -> Array:
+        A, B = self.A[rows], self.B[columns]
+        K = np.empty((len(A), len(B)), self.dtype)
+        self.loops.fill(A, B, self.variance, self.shape, K, None)
+        return K
+
+    def write(self, rows: slice, stop: int, out: Array) -> None:
+        self.loops.fill(self.A[rows], self.B[:stop], self.variance, self.shape, out, None)
+
+    def stack(self, groups: Array, out: Array) -> None:
+        self.loops.stack(self.A[groups], self.variance, self.shape, out)
+
+    def multiply(self, rows: slice, columns: slice, V: Array, U: Array) -> tuple[Array, Array]:
+        """K V and K' U for K = K[rows, columns], without forming K. U may have no columns."""
+        V, U = np.ascontiguousarray(V.T), np.ascontiguousarray(U.T)
+        KV, KU = np.zeros((len(V), U.shape[1])), np.zeros((len(U), V.shape[1]), self.dtype)
+        self.loops.multiply(self.A[rows], self.B[columns], self.shape, V, U, KV, KU)
+        return self.variance * KV.T, self.variance * KU.T
+
+
+def choose_tiles(kernel: Kernel, X: Rows, Z: Rows, dtype: Any) -> FormulaTiles:
+    # Z alone decides, so that a row's values do not depend on the rows that come with it.
+    if isinstance(kernel, Radial) and kernel.compiled and Z.shape[0] ** 2 >= COMPILED_ENTRIES:
+        if kernel.select(Z[:1]).shape[1] <= NARROW:
+            return FusedTiles(kernel, X, Z, dtype)
+        if is_dense(X) and is_dense(Z):
+            return ProfileTiles(kernel, X, Z, dtype)
+    return FormulaTiles(kernel, X, Z, dtype)

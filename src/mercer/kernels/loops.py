@@ -1,0 +1,136 @@
+"""Compiled loops that fuse distances with a radial profile. Rows come in length scales."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+
+from mercer.arrays import Array
+from mercer.kernels import profiles, vectorised
+from mercer.kernels.radial import FAR
+
+PANEL = 512  # rows of B handled at once; they and one row of K stay in the nearest caches
+OPTIONS: dict[str, Any] = {
+    "fastmath": {"contract", "reassoc", "nsz"},
+    "error_model": "numpy",
+    "nogil": True,
+}
+
+
+class Loops(NamedTuple):
+    fill: Any
+    finish: Any
+    stack: Any
+    multiply: Any
+
+
+@njit(inline="always")
+def _workspace(B: Array) -> tuple[Array, Array, Array]:
+    width = (B.shape[1] + 3) // 4 * 4
+    # The odd stride keeps a panel's rows out of each other's cache sets.
+    return np.zeros((width, PANEL + 16), B.dtype), np.zeros(width, B.dtype), np.empty(PANEL, B.dtype)
+
+
+@njit(inline="always")
+def _transpose(B: Array, start: int, count: int, panel: Array) -> None:
+    for j in range(count):
+        for k in range(B.shape[1]):
+            panel[k, j] = B[start + j, k]
+
+
+@njit(inline="always")
+def _distances(A: Array, i: int, panel: Array, count: int, point: Array, r2: Array) -> None:
+    """r2[:count], from row i of A to the panel, four columns at a time."""
+    for k in range(A.shape[1]):
+        point[k] = A[i, k]
+    for j in range(count):
+        r2[j] = 0
+    for k in range(0, len(point), 4):
+        p0, p1, p2, p3 = point[k], point[k + 1], point[k + 2], point[k + 3]
+        for j in range(count):
+            a, b = p0 - panel[k, j], p1 - panel[k + 1, j]
+            c, d = p2 - panel[k + 2, j], p3 - panel[k + 3, j]
+            r2[j] += a * a + b * b + c * c + d * d
+
+
+@cache
+def loops(profile: Any) -> Loops:
+    """The loops for one profile. Each compiles on first use; mercer's own are kept on disk."""
+    vectorised.register(profile)
+    compiled = njit(cache=profile.__module__ == profiles.__name__, **OPTIONS)
+    # Numba keys its cache on this file and on the closure, which must cover what is inlined.
+    stamp = sum(Path(str(module.__file__)).stat().st_mtime for module in (profiles, vectorised))
+
+    @compiled
+    def fill(A: Array, B: Array, variance: Any, shape: Any, K: Array, slope: Array | None) -> Any:
+        """Write K(A, B) into the leading columns of K, and its derivative by r2 into `slope`."""
+        panel, point, r2 = _workspace(B)
+        far = B.dtype.type(FAR)
+        for start in range(0, len(B), PANEL):
+            count = min(PANEL, len(B) - start)
+            _transpose(B, start, count, panel)
+            for i in range(len(A)):
+                _distances(A, i, panel, count, point, r2)
+                for j in range(count):
+                    values = profile(min(r2[j], far), *shape)
+                    K[i, np.uint64(start + j)] = variance * values[0]
+                    if slope is not None:
+                        slope[i, np.uint64(start + j)] = variance * values[1]
+        return stamp
+
+    @compiled
+    def finish(K: Array, norms_a: Array, norms_b: Array, variance: Any, shape: Any, eps: Any) -> Any:
+        """Turn inner products into kernel values, in place."""
+        zero, far = K.dtype.type(0), K.dtype.type(FAR)
+        for i in range(K.shape[0]):
+            own = norms_a[i]
+            for j in range(K.shape[1]):
+                norms = own + norms_b[j]
+                r2 = norms - K[i, j] - K[i, j]
+                r2 = zero if r2 < eps * norms else min(r2, far)
+                K[i, j] = variance * profile(r2, *shape)[0]
+        return stamp
+
+    @compiled
+    def stack(A: Array, variance: Any, shape: Any, K: Array) -> Any:
+        """Write the lower triangle of K(A[b], A[b]) into K[b], for at most PANEL rows each."""
+        panel, point, r2 = _workspace(A[0])
+        far, size = A.dtype.type(FAR), A.shape[1]
+        for b in range(len(A)):
+            rows = A[b]
+            _transpose(rows, 0, size, panel)
+            for i in range(size):
+                count = min((i + 16) // 16 * 16, size)  # whole vectors are faster than a tail
+                _distances(rows, i, panel, count, point, r2)
+                for j in range(count):
+                    K[b, i, j] = variance * profile(min(r2[j], far), *shape)[0]
+        return stamp
+
+    @compiled
+    def multiply(A: Array, B: Array, shape: Any, V: Array, U: Array, KV: Array, KU: Array) -> Any:
+        """KV += V f(A, B)' and KU += U f(A, B), with vectors in rows. U has V's rows or none."""
+        panel, point, values = _workspace(B)
+        zero, far = B.dtype.type(0), B.dtype.type(FAR)
+        for start in range(0, len(B), PANEL):
+            count = min(PANEL, len(B) - start)
+            _transpose(B, start, count, panel)
+            for i in range(len(A)):
+                _distances(A, i, panel, count, point, values)
+                for j in range(count):
+                    values[j] = profile(min(values[j], far), *shape)[0]
+                for vector in range(len(V)):
+                    total = zero
+                    if len(U):
+                        weight = U[vector, i]
+                        for j in range(count):
+                            total += values[j] * V[vector, np.uint64(start + j)]
+                            KU[vector, np.uint64(start + j)] += values[j] * weight
+                    else:
+                        for j in range(count):
+                            total += values[j] * V[vector, np.uint64(start + j)]
+                    KV[vector, i] += total
+        return stamp
+
+    return Loops(fill, finish, stack, multiply)

@@ -1,0 +1,140 @@
+"""Kernels that depend on the distance between rows, measured in length scales."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from mercer.arrays import Array, Rows, dense, is_dense, scale_columns, squared_norms
+from mercer.kernels import profiles
+from mercer.kernels.base import Scaled, Tile
+
+# Up to this many columns, differences are as fast as a matrix product, and they do not cancel.
+NARROW = 32
+# A smaller tile does not repay loading the compiler.
+COMPILED_ENTRIES = 100**2
+FAR = 1e30  # squared distances stop here, so that no profile meets infinity
+
+
+class Radial(Scaled):
+    """k(x, z) = variance * f(r2), with r2 = sum(((x - z) / lengthscale) ** 2) and f(0) = 1.
+
+    A subclass gives `profile(r2)`, which returns f and df/dr2. Further positive parameters are
+    named in `learned`; the profile receives them after r2 and returns df/dlog of each as well.
+    With `compiled = True`, Numba fuses the profile into the engine's loops.
+    """
+
+    lengthscale: Any = None
+    variance: Any = None
+    learned: ClassVar[tuple[str, ...]] = ("lengthscale", "variance")
+    compiled: ClassVar[bool] = False
+    profile: ClassVar[Callable[..., tuple[Any, ...]]]
+
+    def shape(self) -> dict[str, float]:
+        return {name: getattr(self, name) for name in self.learned if name not in Radial.learned}
+
+    def formula(self, X: Rows, Z: Rows) -> Tile:
+        A, B = self.scaled(X, Z)
+        shape = self.shape()
+        narrow = is_dense(A) and A.shape[1] <= NARROW
+        if narrow and self.compiled and not shape and len(A) * len(B) >= COMPILED_ENTRIES:
+            from mercer.kernels.loops import loops
+
+            K, slope, changes = np.empty((len(A), len(B))), np.empty((len(A), len(B))), []
+            loops(self.profile).fill(A, B, self.variance, (), K, slope)
+        else:
+            r2 = squared_distances(A, B)
+            values = self.profile(r2, *shape.values())
+            K, slope, *changes = (self.variance * value for value in values)
+
+        @cache
+        def powers() -> Array:
+            return np.hstack([np.ones((B.shape[0], 1)), dense(B), dense(B * B)])
+
+        def parameters(G: Array) -> dict[str, Array]:
+            if narrow or np.ndim(self.lengthscale):
+                a, d = dense(A), A.shape[1]
+                sums = slope @ (G.T * powers()) if len(G) == 1 < len(a) else (G * slope) @ powers()
+                squares = a * (a * sums[:, :1] - 2 * sums[:, 1 : d + 1]) + sums[:, d + 1 :]
+            else:
+                squares = np.vecdot(G * slope, r2)
+            rows = {name: np.vecdot(G, change) for name, change in zip(shape, changes, strict=True)}
+            return rows | {"lengthscale": -2 * squares, "variance": np.vecdot(G, K)}
+
+        def inputs(G: Array) -> Array:
+            H = G * slope
+            return 2 * (H.sum(axis=1)[:, None] * dense(A) - H @ B) / self.lengthscale
+
+        return Tile(K, parameters, inputs)
+
+    def scaled(self, X: Rows, Z: Rows) -> tuple[Rows, Rows]:
+        """Both in length scales, and if dense from an origin among Z, so that no digit is lost."""
+        factor = 1 / self.lengthscale
+        if X.shape[1] > NARROW and not (is_dense(X) and is_dense(Z)):
+            return scale_columns(X, factor), scale_columns(Z, factor)
+        same, Z = X is Z, dense(Z)
+        origin = Z[:64].mean(axis=0)
+        B = np.multiply(Z - origin, factor, order="C")
+        return B if same else np.multiply(dense(X) - origin, factor, order="C"), B
+
+    def diagonal(self, X: Rows) -> Array:
+        peak = self.profile(np.zeros(1), *self.shape().values())[0][0]
+        return np.full(X.shape[0], self.variance * peak)
+
+    def coordinates(self, X: Rows) -> Rows:
+        return scale_columns(self.select(X), 1 / self.lengthscale)
+
+
+def squared_distances(A: Rows, B: Rows) -> Array:
+    if is_dense(A) and is_dense(B) and A.shape[1] <= NARROW:
+        r2 = cdist(A, B, "sqeuclidean")
+    else:
+        norms = squared_norms(A)[:, None] + squared_norms(B)
+        r2 = norms - 2 * dense(A @ B.T)
+        r2[r2 < 1e-14 * norms] = 0  # rounding error, which a square root would magnify
+    return np.minimum(r2, FAR, out=r2)
+
+
+class RBF(Radial):
+    """variance * exp(-r^2 / 2). LIBSVM's gamma is 1 / (2 lengthscale^2)."""
+
+    compiled = True
+    profile = staticmethod(profiles.squared_exponential)
+
+
+class Exponential(Radial):
+    """variance * exp(-r), the Ornstein-Uhlenbeck kernel."""
+
+    compiled = True
+    profile = staticmethod(profiles.exponential)
+
+
+class Matern(Radial):
+    """The Matern kernel of smoothness `nu`: 0.5, 1.5, 2.5 or infinity."""
+
+    nu: float = 2.5
+    compiled = True
+    _PROFILES: ClassVar[dict[float, Any]] = {
+        0.5: profiles.exponential,
+        1.5: profiles.matern_32,
+        2.5: profiles.matern_52,
+        math.inf: profiles.squared_exponential,
+    }
+
+    @property
+    def profile(self) -> Any:  # type: ignore[override]
+        if self.nu not in self._PROFILES:
+            raise ValueError(f"Matern's nu must be 0.5, 1.5, 2.5 or inf, not {self.nu!r}")
+        return self._PROFILES[self.nu]
+
+
+class RationalQuadratic(Radial):
+    """variance * (1 + r^2 / (2 alpha)) ** -alpha, a mixture of RBF kernels of every scale."""
+
+    alpha: Any = None
+    learned = ("lengthscale", "variance", "alpha")
+    compiled = True
+    profile = staticmethod(profiles.rational_quadratic)

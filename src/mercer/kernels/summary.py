@@ -1,0 +1,53 @@
+"""What the data says about the numbers that a kernel leaves out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mercer.arrays import Array, Rows, dense, is_dense
+
+SAMPLE_ROWS = 2000
+# A constant column gets a spread so wide that a new value in it changes nothing.
+IGNORED = 1e8
+
+
+@dataclass(frozen=True)
+class Summary:
+    center: Array  # (d,)
+    spread: Array  # (d,), positive
+    varies: Array  # (d,), bool
+    X: Rows  # a sample of the rows
+    y: Array  # their targets
+    variance: float  # of the signal that this kernel is to explain
+    names: Sequence[str] | None = None
+    ard: bool = True  # what `ard=None` means
+    reach: float = 1.0  # a factor on starting length scales
+
+    @classmethod
+    def of(cls, X: Rows, y: Array, variance: float, names: Sequence[str] | None) -> "Summary":
+        """Summarise rows that are in random order."""
+        low, high = dense(X.min(axis=0)).ravel(), dense(X.max(axis=0)).ravel()
+        center = X.mean(axis=0)
+        scatter = X.var(axis=0) if is_dense(X) else (X * X).mean(axis=0) - center**2
+        # Only a two-valued column reaches this bound. Its step counts the same however rare.
+        two_valued = scatter >= (high - center) * (center - low) * (1 - 1e-6)
+        spread = np.where(two_valued | (scatter <= 0), (high - low) / 2, np.sqrt(np.abs(scatter)))
+        varies = high - low > 1e-14 * np.abs(center)
+        spread = np.where(varies, spread, IGNORED * np.maximum(np.abs(center), 1.0))
+        return cls(center, spread, varies, X[:SAMPLE_ROWS], y[:SAMPLE_ROWS], variance, names)
+
+    def select(self, columns: list[int]) -> "Summary":
+        return replace(
+            self,
+            center=self.center[columns],
+            spread=self.spread[columns],
+            varies=self.varies[columns],
+            X=self.X[:, columns],
+        )
+
+    def lengthscale(self, ard: bool) -> Array | float:
+        """Scales under which two typical rows lie about 1.4 apart."""
+        if ard and len(self.spread) > 1:
+            return self.reach * self.spread * np.sqrt(max(self.varies.sum(), 1))
+        return self.reach * float(np.linalg.norm(self.spread[self.varies]) or self.spread[0])
