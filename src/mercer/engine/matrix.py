@@ -1,7 +1,7 @@
 """The one object through which models reach kernel values."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from mercer.arrays import Array, Rows, spans
 from mercer.engine.resources import SERIAL, Resources
 from mercer.engine.tiles import FormulaTiles, FusedTiles, ProfileTiles, choose_tiles
-from mercer.kernels import Kernel
+from mercer.kernels import Kernel, Tile
 
 FUSED_VECTORS = 4  # beyond this a matrix product on the stored tile wins
 THREADED_ENTRIES = 400**2  # smaller work is done before another thread wakes
@@ -35,7 +35,7 @@ class KernelMatrix:
         self.kernel, self.X, self.Z = kernel, X, X if Z is None else Z
         self.symmetric = Z is None
         self.shape = (X.shape[0], self.Z.shape[0])
-        self.resources = resources if np.prod(self.shape) >= THREADED_ENTRIES else SERIAL
+        self.resources = resources if self.shape[0] * self.shape[1] >= THREADED_ENTRIES else SERIAL
         self.error, self.keep = error, keep
         self._kept: dict[tuple[int, int], Array] = {}
 
@@ -80,9 +80,11 @@ class KernelMatrix:
         self.resources.run(write, spans(self.shape[0], tiles.height // 2)[::-1])
         return K
 
-    def stack(self, groups: Array, out: Array) -> None:
-        """Write the lower triangle of K[group][:, group] at the top left of each matrix in out."""
-        self.tiles.stack(groups, out)
+    def stack(self, size: int) -> Array:
+        """The blocks of `size` rows (at most 512) on the diagonal; only their lower triangles."""
+        out = np.empty((self.shape[0] // size, size, size), self.tiles.dtype)
+        self.tiles.stack(out)
+        return out
 
     def __matmul__(self, V: Array) -> Array:
         """K V in float64, for V of shape (m,) or (m, k)."""
@@ -104,7 +106,7 @@ class KernelMatrix:
         left = rows.start if self.symmetric else 0
         direct = rows if self.symmetric else slice(0, self.shape[1])
         if isinstance(tiles, FusedTiles) and V.shape[1] <= FUSED_VECTORS:
-            own, mirrored = tiles.multiply(rows, direct, V[direct], np.empty_like(V, shape=(rows.stop - rows.start, 0)))
+            own, _ = tiles.multiply(rows, direct, V[direct], np.empty((rows.stop - rows.start, 0), V.dtype))
             if not left:
                 return own, V[:0]
             more, mirrored = tiles.multiply(rows, slice(0, left), V[:left], V[rows])
@@ -129,28 +131,39 @@ class KernelMatrix:
             self._kept[key] = K
         return K
 
-    def adjoint(self, *weights: Array) -> list[Array]:
-        """For each G, (n, m) or (1, m), the row sums of G * dK/dlog p, as (n, parameters).
+    def adjoint(self, G: Array) -> Array:
+        """The gradient of sum(G * K) by the logarithms of `kernel.free()`, in that order."""
+        return self._pull_back(self._parameter_rows, [G])[0].sum(axis=0)
 
-        Columns follow `kernel.free()`. Summed over rows, G = dF/dK gives the gradient of F.
-        """
-        free = self.kernel.free()
+    def derivatives(self, lower: Array, vector: Array) -> tuple[Array, Array]:
+        """For a symmetric K: `adjoint` of a lower-triangular G, and dK/dlog p @ vector, (n, p)."""
+        tiles = self.tiles
+        if not isinstance(tiles, FusedTiles) or tiles.shape or tiles.dtype != np.float64:
+            traces, tangents = self._pull_back(self._parameter_rows, [lower, vector[None]])
+            return traces.sum(axis=0), tangents
+        strips = spans(len(vector), 256 if self.resources.threads > 1 else 2048)[::-1]
+        shares = self.resources.map(lambda rows: tiles.differentiate(rows, lower, vector), strips)
+        traces, tangents = reduce(lambda a, b: (a[0] + b[0], a[1] + b[1]), shares)
+        both = np.vstack([traces, tangents.T])
+        both = self._in_order({"lengthscale": both[:, :-1], "variance": both[:, -1]}, len(both))
+        return both[0], both[1:]
 
-        def pull(tile: Any, G: Array) -> Array:
-            sums = tile.parameters(G)
-            parts = [np.empty((len(tile.value), 0))]
-            for name, value in free.items():
-                part = sums[name].reshape(len(tile.value), -1)
-                parts.append(part if np.ndim(value) else part.sum(axis=1, keepdims=True))
-            return np.hstack(parts)
+    def _parameter_rows(self, tile: Tile, G: Array) -> Array:
+        return self._in_order(tile.parameters(G), len(tile.value))
 
-        return self._pull_back(pull, weights)
+    def _in_order(self, derivatives: dict[str, Array], rows: int) -> Array:
+        """Columns for the free parameters. One that columns share gets the sum of theirs."""
+        parts = [np.empty((rows, 0))]
+        for name, value in self.kernel.free().items():
+            part = derivatives[name].reshape(rows, -1)
+            parts.append(part if np.ndim(value) else part.sum(axis=1, keepdims=True))
+        return np.hstack(parts)
 
     def input_adjoint(self, G: Array) -> Array:
         """d sum(G * K) / dX, (n, d). In a symmetric matrix X moves on both sides."""
         return self._pull_back(lambda tile, G: tile.inputs(G), [G + G.T if self.symmetric else G])[0]
 
-    def _pull_back(self, pull: Callable[[Any, Array], Array], weights: Any) -> list[Array]:
+    def _pull_back(self, pull: Callable[[Tile, Array], Array], weights: list[Array]) -> list[Array]:
         panels = [(columns, self.Z[columns]) for columns in spans(self.shape[1], 512)]
         entries = ADJOINT_ENTRIES * (1 if self.X.shape[1] <= 32 else 4)
 

@@ -12,6 +12,7 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import psutil
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks)
 from threadpoolctl import ThreadpoolController
@@ -95,6 +96,9 @@ def reserve(memory: float | str | None = None, n_jobs: int | None = None) -> Ite
         _callers += 1
     pool = None
     try:
+        # Once glibc has freed a block this large, it reuses smaller ones and does not fault them
+        # in anew: a third of the time of a small tile.
+        np.empty(THREAD_MEMORY, np.uint8)
         # BLAS's own count already reflects the machine, the environment and joblib's limits.
         available = _original.get_original_num_threads().get("blas") or psutil.cpu_count() or 1
         wanted = available if n_jobs is None else n_jobs if n_jobs > 0 else available + 1 + n_jobs

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer.arrays import Array, Rows, is_dense, squared_norms
+from mercer.arrays import Array, Rows, is_dense, spans, squared_norms
 from mercer.kernels import Kernel, Radial
 from mercer.kernels.radial import COMPILED_ENTRIES, NARROW
 
@@ -26,10 +26,10 @@ class FormulaTiles:
             columns = slice(start, min(start + self.width, stop))
             out[:, columns] = self.block(rows, columns)
 
-    def stack(self, groups: Array, out: Array) -> None:
-        """The lower triangle of out[b] = K[groups[b], groups[b]], at its top left."""
-        for group, block in zip(groups, out, strict=True):
-            block[: len(group), : len(group)] = self.block(group, group)
+    def stack(self, out: Array) -> None:
+        """The lower triangles of the blocks on K's diagonal."""
+        for rows, block in zip(spans(len(out) * out.shape[1], out.shape[1]), out, strict=True):
+            block[:] = self.block(rows, rows)
 
 
 class ProfileTiles(FormulaTiles):
@@ -71,8 +71,14 @@ class FusedTiles(ProfileTiles):
     def write(self, rows: slice, stop: int, out: Array) -> None:
         self.loops.fill(self.A[rows], self.B[:stop], self.variance, self.shape, out, None)
 
-    def stack(self, groups: Array, out: Array) -> None:
-        self.loops.stack(self.A[groups], self.variance, self.shape, out)
+    def stack(self, out: Array) -> None:
+        self.loops.stack(self.A.reshape(*out.shape[:2], -1), self.variance, self.shape, out)
+
+    def differentiate(self, rows: slice, lower: Array, vector: Array) -> tuple[Array, Array]:
+        """One strip's share of `KernelMatrix.derivatives`, by each column's scale and variance."""
+        traces, tangents = np.zeros(self.A.shape[1] + 1), np.zeros((self.A.shape[1] + 1, len(vector)))
+        self.loops.differentiate(self.A, lower, vector, (rows.start, rows.stop), traces, tangents)
+        return self.variance * traces, self.variance * tangents
 
     def multiply(self, rows: slice, columns: slice, V: Array, U: Array) -> tuple[Array, Array]:
         """K V and K' U for K = K[rows, columns], without forming K. U may have no columns."""

@@ -24,6 +24,7 @@ class Loops(NamedTuple):
     finish: Any
     stack: Any
     multiply: Any
+    differentiate: Any
 
 
 @njit(inline="always")
@@ -133,4 +134,41 @@ def loops(profile: Any) -> Loops:
                     KV[vector, i] += total
         return stamp
 
-    return Loops(fill, finish, stack, multiply)
+    @compiled
+    def differentiate(A: Array, G: Array, v: Array, rows: Any, traces: Array, tangents: Array) -> Any:
+        """Over the lower triangle's `rows`, add to sum(G * D) and D v for each derivative D of f.
+
+        The derivatives are by each column's log length scale, and lastly f itself.
+        """
+        panel, point, r2 = _workspace(A)
+        value, slope, last = np.empty(PANEL), np.empty(PANEL), A.shape[1]
+        for start in range(0, rows[1], PANEL):
+            _transpose(A, start, min(PANEL, rows[1] - start), panel)
+            for i in range(max(rows[0], start), rows[1]):
+                count, own = min(PANEL, i + 1 - start), v[i]
+                _distances(A, i, panel, count, point, r2)
+                for j in range(count):
+                    values = profile(min(r2[j], FAR))
+                    value[j], slope[j] = values[0], -2.0 * values[1]
+                for k in range(last):
+                    trace, product, place = 0.0, 0.0, point[k]
+                    for j in range(count):
+                        column, entry = np.uint64(start + j), slope[j] * (place - panel[k, j]) ** 2
+                        trace += entry * G[i, column]
+                        product += entry * v[column]
+                        tangents[k, column] += entry * own
+                    traces[k] += trace
+                    tangents[k, i] += product
+                trace = product = 0.0
+                for j in range(count):
+                    column = np.uint64(start + j)
+                    trace += value[j] * G[i, column]
+                    product += value[j] * v[column]
+                    tangents[last, column] += value[j] * own
+                traces[last] += trace
+                tangents[last, i] += product
+                if i < start + PANEL:  # the diagonal entry went in from both sides
+                    tangents[last, i] -= value[count - 1] * own
+        return stamp
+
+    return Loops(fill, finish, stack, multiply, differentiate)

@@ -61,7 +61,8 @@ def _exp(x: Any) -> Callable[..., Any]:
     if real is np.float64:  # interpolation is not accurate to the last digit; Taylor's series is
         terms = np.array([math.log(2) ** power / math.factorial(power) for power in range(13)])
     terms[0] = 1
-    first, rest = terms[-1], tuple(terms[-2::-1])
+    # Two chains, of even and of odd powers, halve the wait for each multiplication.
+    top, pairs = terms[-1], tuple(zip(terms[-2::-2], terms[-3::-2], strict=True))
     log2_e = real(1 / math.log(2))
     # Adding this rounds to an integer, and leaves the biased exponent in the lowest bits.
     shift = real(1.5 * 2**mantissa + bias)
@@ -70,9 +71,10 @@ def _exp(x: Any) -> Callable[..., Any]:
         power = x * log2_e
         shifted = power + shift
         fraction = power - (shifted - shift)
-        total = first
-        for term in rest:
-            total = total * fraction + term
+        square, even, odd = fraction * fraction, top, real(-0.0)
+        for odd_term, even_term in pairs:
+            even, odd = even * square + even_term, odd * square + odd_term
+        total = even + odd * fraction
         scale = _reinterpret(integer(_reinterpret(shifted, integer(0)) << mantissa), x)
         return total * scale if power > least else real(0)
 

@@ -1,0 +1,175 @@
+"""Checks on data and arguments. Errors name the row, column or argument at fault."""
+
+import warnings
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_array, validate_data
+
+from mercer import kernels
+from mercer.arrays import Array, Rows
+from mercer.kernels.radial import NARROW
+
+LARGEST = 1e100  # squares of squares must stay finite
+
+
+def check_rows(estimator: Any, X: Any, reset: bool) -> Rows:
+    """X as finite float64: an array, or CSR if it is sparse and has many columns."""
+    if type(X) is not np.ndarray or X.dtype.kind not in "fiub":
+        _refuse_text(X)
+    X = validate_data(
+        estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64, ensure_all_finite=False
+    )
+    if sparse.issparse(X):
+        X = X.toarray() if X.shape[1] <= NARROW else sparse.csr_array(X)
+    _require_finite(X, "X", getattr(estimator, "feature_names_in_", None))
+    return X
+
+
+def check_targets(y: Any, rows: int) -> Array:
+    """y as finite float64, (rows,) or (rows, targets)."""
+    if y is None:
+        raise ValueError("this estimator requires y to be passed, but the target y is None")
+    try:
+        y = check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False, input_name="y")
+    except ValueError as error:
+        raise ValueError(f"y must hold real numbers: {error}") from None
+    if len(y) != rows:
+        raise ValueError(f"X and y have inconsistent numbers of samples: {rows} and {len(y)}")
+    _require_finite(y, "y")
+    return y
+
+
+def check_per_row(values: Any, name: str, rows: int, default: float) -> Array:
+    """One number, or one for each row; none negative."""
+    values = np.asarray(default if values is None else values, dtype=float)
+    if values.shape not in ((), (rows,)):
+        raise ValueError(f"{name} needs one value or shape ({rows},), not shape {values.shape}")
+    values = np.broadcast_to(values, rows)
+    _require_finite(values, name)
+    if values.min() < 0:
+        raise ValueError(f"{name} is negative in row {values.argmin()}")
+    return values
+
+
+def check_per_target(values: Any, name: str, targets: int, least: float) -> list[Any]:
+    """None, one number, or one for each target."""
+    if values is None:
+        return [None] * targets
+    array = np.asarray(values)
+    if array.dtype.kind not in "iuf" or array.shape not in ((), (targets,)):
+        hint = "; a value for each row goes to fit(X, y, noise=...)" if name == "noise" else ""
+        raise ValueError(f"{name} must be None, a number, or one number for each target{hint}")
+    if not np.all(np.isfinite(array) & (array >= least)):
+        raise ValueError(f"{name} must be finite and at least {least}, not {values!r}")
+    return np.broadcast_to(array, targets).astype(float).tolist()
+
+
+def check_fraction(value: Any, name: str) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise ValueError(f"{name} must lie between 0 and 1, not {value!r}")
+    return float(value)
+
+
+def check_seed(random_state: Any) -> int:
+    """None is a fixed seed too: the same data and arguments give the same model."""
+    if random_state is None or (isinstance(random_state, Integral) and int(random_state) >= 0):
+        return int(random_state or 0)
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def check_kernel(kernel: Any, default: kernels.Kernel) -> kernels.Kernel:
+    if kernel is None or isinstance(kernel, kernels.Kernel):
+        return kernel or default
+    if isinstance(kernel, str) and kernel.lower() in kernels.NAMED:
+        return kernels.NAMED[kernel.lower()]()
+    if type(kernel).__module__.startswith("sklearn.gaussian_process"):
+        raise ValueError(
+            f"kernel is a scikit-learn kernel; with mercer.kernels write {_equivalent(kernel)}"
+        )
+    raise ValueError(
+        f"kernel must be a mercer kernel or one of {', '.join(kernels.NAMED)}, not {kernel!r}"
+    )
+
+
+def warn_of_outliers(y: Array, weight: Array) -> None:
+    """A few wild targets ruin a Gaussian fit without any other sign."""
+    rows = np.flatnonzero(weight > 0)
+    for column in y[rows].T:
+        low, middle, high = np.sort(column)[(np.array([0.05, 0.5, 0.95]) * len(rows)).astype(int)]
+        squares = (column - middle) ** 2
+        wild = np.flatnonzero(squares > (8 * (high - low)) ** 2)
+        if high > low and squares[wild].sum() > squares.sum() / 2:
+            worst = wild[np.argsort(-squares[wild])[:5]]
+            named = ", ".join(f"row {rows[row]} ({column[row]:.6g})" for row in worst)
+            warnings.warn(
+                f"y is far outside its usual range, {low:.6g} to {high:.6g}, in {named}, counting "
+                "from 0. Such values dominate the fit: correct or drop them, or model log(y).",
+                stacklevel=4,
+            )
+
+
+def _require_finite(values: Rows, name: str, columns: Any = None) -> None:
+    stored = values.data if sparse.issparse(values) else values
+    if stored.size == 0 or -LARGEST < stored.min() <= stored.max() < LARGEST:
+        return
+    first = int(np.argmin(np.abs(stored) < LARGEST))
+    if sparse.issparse(values):
+        place = [np.searchsorted(values.indptr, first, "right") - 1, values.indices[first]]
+    else:
+        place = list(np.unravel_index(first, values.shape))
+    where = f"row {place[0]}"
+    if len(place) > 1:
+        where += f", column {place[1] if columns is None else repr(columns[place[1]])}"
+    value = stored.flat[first]
+    if np.isnan(value):
+        hint = "; TableEncoder fills gaps" if name == "X" else ""
+        raise ValueError(f"{name} contains NaN in {where}{hint}")
+    raise ValueError(f"{name} contains {value:g} in {where}; the limit is {LARGEST:g}")
+
+
+def _refuse_text(X: Any) -> None:
+    if hasattr(X, "columns") and hasattr(X, "dtypes"):
+        kinds = zip(X.columns, X.dtypes, strict=True)
+        plain = ("int", "uint", "float", "bool")
+        columns = [(name, X[name]) for name, kind in kinds if not str(kind).lower().startswith(plain)]
+    elif isinstance(X, np.ndarray) and X.ndim == 2:
+        columns = list(enumerate(X.T))
+    else:
+        return
+    for name, column in columns:
+        values = np.asarray(column)
+        try:
+            if values.dtype.kind in "OUS":
+                values.astype(float)
+        except ValueError:
+            raise ValueError(
+                f"column {name!r} of X holds text; use make_pipeline(TableEncoder(), ...)"
+            ) from None
+        if values.dtype.kind in "Mm":
+            raise ValueError(f"column {name!r} of X holds dates or times; convert it to numbers")
+
+
+def _equivalent(kernel: Any) -> str:
+    name = type(kernel).__name__
+    if name in ("Sum", "Product"):
+        sides = [_equivalent(kernel.k1), _equivalent(kernel.k2)]
+        if name == "Sum":
+            return ", ".join(sorted(sides, key=lambda side: "noise=" in side)) if "noise=" in "".join(sides) else " + ".join(sides)
+        return " * ".join(f"({side})" if " + " in side else side for side in sides)
+    given = {key: np.asarray(value).tolist() for key, value in kernel.get_params(deep=False).items()}
+    forms = {
+        "RBF": "RBF(lengthscale={length_scale})",
+        "Matern": "Matern(lengthscale={length_scale}, nu={nu})",
+        "RationalQuadratic": "RationalQuadratic(lengthscale={length_scale}, alpha={alpha})",
+        "ExpSineSquared": "Periodic(lengthscale={length_scale}, period={periodicity})",
+        "DotProduct": "Linear() + Constant()",
+        "ConstantKernel": "Constant({constant_value})",
+        "WhiteKernel": "noise={noise_level}",
+    }
+    return forms.get(name, "a subclass of Radial or Formula").format(**given)

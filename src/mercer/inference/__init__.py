@@ -1,0 +1,1 @@
+"""One module per algorithm, as functions of arrays and a kernel."""

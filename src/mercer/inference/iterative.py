@@ -1,0 +1,162 @@
+"""The exact mean by conjugate gradients, and a variance from two approximations.
+
+Conditioning on the nearest rows suits a rough function and a low-rank model suits a smooth one.
+Both overstate the variance, so each query takes the smaller.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mercer.arrays import Array, Rows, spans
+from mercer.engine.matrix import KernelMatrix
+from mercer.engine.partition import local_blocks
+from mercer.engine.resources import Resources
+from mercer.inference.evidence import gaussian_evidence
+from mercer.inference.local import CALIBRATING_ROWS, LocalPosterior, Neighbourhoods, last_rows
+from mercer.inference.posterior import Posterior, Problem, Settings, variance_scale
+from mercer.kernels import Kernel
+from mercer.linalg import cholesky
+from mercer.linalg.conjugate_gradients import Solution, conjugate_gradients
+from mercer.linalg.preconditioner import Preconditioner, landmark_whitener
+
+BLOCK_ROWS, LEAST_RANK = 512, 32
+KEPT_TILES = 10**9  # bytes
+
+
+@dataclass(frozen=True)
+class LowRank:
+    """The posterior of the function's projection on some landmarks."""
+
+    kernel: Kernel
+    landmarks: Rows
+    core: Array  # L^-1, with L L' the precision of the whitened landmark values
+
+    @cached_property
+    def whitener(self) -> Array:
+        return landmark_whitener(self.kernel, self.landmarks)
+
+    def variance(self, X: Rows, resources: Resources) -> Array:
+        whitener = self.whitener
+
+        def predict(rows: slice) -> Array:
+            features = KernelMatrix(self.kernel, X[rows], self.landmarks).dense()
+            cholesky.multiply(whitener, features)
+            rest = self.kernel.diagonal(X[rows]) - np.vecdot(features, features)
+            cholesky.multiply(self.core, features)
+            return np.maximum(rest, 0) + np.vecdot(features, features)
+
+        return np.concatenate(list(resources.map(predict, spans(X.shape[0], 256))))
+
+
+@dataclass(frozen=True)
+class IterativePosterior(LocalPosterior):
+    alpha: Array  # (K + diag(noise))^-1 (y - mean)
+    low_rank: LowRank | None  # None where it would tighten little
+    reached: float  # to compare with tol
+    steps: int
+
+    def mean(self, X: Rows, resources: Resources) -> Array:
+        return KernelMatrix(self.problem.kernel, X, self.problem.data.X, resources) @ self.alpha
+
+    def moments(self, X: Rows, resources: Resources) -> tuple[Array, Array]:
+        variance = super().moments(X, resources)[1]
+        if self.low_rank is not None:
+            variance = np.minimum(variance, self.low_rank.variance(X, resources))
+        return self.mean(X, resources), variance
+
+
+def memory_needed(rows: int) -> int:
+    return 2 * 8 * rows * (2 * LEAST_RANK + 16)
+
+
+def fit(problem: Problem, settings: Settings, earlier: Posterior | None = None) -> IterativePosterior:
+    kernel, X, resources = problem.kernel, problem.data.X, settings.resources
+    y, n = problem.residual(), len(problem.data)
+    rng = np.random.default_rng(settings.seed)
+    settings.report("preconditioning", f"{n:,} rows")
+    room = resources.memory // (16 * n)  # numbers per row, in half of the budget
+    largest = int((resources.memory / (100 * resources.threads)) ** 0.5)
+    size = max(LEAST_RANK, min(BLOCK_ROWS, room // 3, largest))
+    rank = min(n, max(LEAST_RANK, min(int(7 * n**0.5), room - size, largest)))
+    blocks = local_blocks(kernel.coordinates(X), size, n, rng)
+    preconditioner = Preconditioner(kernel, X, problem.row_noise(), rank, blocks, resources)
+
+    # The variance at rows left out gives the size of a typical error, which `tol` is a share of.
+    near = Neighbourhoods(problem)
+    low_rank: LowRank | None = LowRank(kernel, X[:rank], preconditioner.core)
+    rows = last_rows(n, min(CALIBRATING_ROWS, max(n - rank, 1)))
+    count, variance = 1, kernel.diagonal(X[rows])
+    if n > 1:
+        count = near.choose_count(resources, for_mean=False)
+        variance = near.leave_out(rows, (count,), resources)[1][:, 0]
+    if low_rank and n > rank:
+        smooth = low_rank.variance(X[rows], resources)
+        if np.mean(smooth < variance) < 0.1:
+            low_rank = None
+        else:
+            variance = np.minimum(variance, smooth)
+    std = np.sqrt(np.maximum(variance + near.noise[rows], 1e-12 * np.mean(y**2) + 1e-300))
+    typical = float(np.quantile(std, 0.75))
+
+    B, start = y, None
+    if settings.calibrate:
+        B = np.column_stack([y, np.zeros(n)])
+        B[rows, -1] = std * rng.choice([-1.0, 1.0], len(rows))
+    if isinstance(earlier, IterativePosterior):
+        start = np.zeros(B.shape)
+        start[: len(earlier.alpha), : y.shape[1]] = earlier.alpha
+    x, residual, steps = _solve(problem, preconditioner, B, start, typical, settings)
+    alpha = np.ascontiguousarray(x[:, : y.shape[1]])
+
+    scale = earlier.variance_scale if earlier else 1.0
+    if settings.calibrate:
+        # A row's leave-one-out error is alpha / (C^-1)_ii. The last column probes that diagonal:
+        # it measures by how much `std` overstates it on average (Hutchinson, 1990).
+        overstated = max(B[:, -1] @ x[:, -1] / len(rows), 1.0)
+        scale = variance_scale(alpha[rows] * std[:, None] / overstated)
+    evidence = gaussian_evidence(preconditioner.log_determinant, y, alpha)
+    reached = float(residual[: y.shape[1]].max() / typical)
+    posterior = IterativePosterior(problem, evidence, scale, count, alpha, low_rank, reached, steps)
+    vars(posterior)["neighbourhoods"] = near
+    return posterior
+
+
+def _solve(
+    problem: Problem,
+    preconditioner: Preconditioner,
+    B: Array,
+    start: Array | None,
+    typical: float,
+    settings: Settings,
+) -> Solution:
+    """In float32 if the error allows it, and on in float64 if a check shows that it did not."""
+    kernel, X, resources = problem.kernel, problem.data.X, settings.resources
+    n, targets = problem.data.y.shape
+    noise = problem.row_noise()[:, None]
+    goal = np.where(np.arange(B.shape[1]) < targets, settings.tol * typical, np.inf)
+    stopped = False
+
+    def report(residual: Array) -> bool:
+        nonlocal stopped
+        reached = residual[:targets].max() / typical
+        stopped = settings.report("solving", f"residual {reached:.3g}, tol {settings.tol:g}")
+        return stopped
+
+    def attempt(error: float, start: Array | None) -> tuple[Solution, bool]:
+        K = KernelMatrix(kernel, X, None, resources, error, min(KEPT_TILES, resources.memory // 4))
+        found = conjugate_gradients(lambda V: K @ V + noise * V, preconditioner, B, goal, start, report)
+        return found, K.tiles.dtype == np.float64
+
+    # Entries wrong by `error` move a prediction by about error * peak * |alpha|.
+    peak = max(float(kernel.diagonal(X[:256]).mean()), 1e-300)
+    first, precise = attempt(5 * settings.tol * typical**2 / (peak * n**0.5), start)
+    if precise or stopped:
+        return first
+    rows = last_rows(n, 512)
+    true = (B - noise * first.x)[rows] - KernelMatrix(kernel, X[rows], X, resources) @ first.x
+    if np.all(np.sqrt(np.mean(true**2, axis=0)) <= 1.5 * goal):
+        return first
+    second = attempt(0.0, first.x)[0]
+    return second._replace(steps=first.steps + second.steps)

@@ -1,0 +1,103 @@
+"""One Gaussian process regression from raw rows: learn it, solve it, and add rows to it."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mercer.arrays import Array, Rows, stack_rows
+from mercer.engine.resources import Resources
+from mercer.inference import exact, iterative, local
+from mercer.inference.learning import Request, learn
+from mercer.inference.observations import Observations
+from mercer.inference.posterior import Posterior, Problem, Settings
+
+METHODS: dict[str, Any] = {"exact": exact, "iterative": iterative, "local": local}
+EXACT_ROWS = 4096
+ITERATIVE_ROWS = 60_000  # at 10 columns; a product costs about n^2 (columns + 30)
+
+
+class Batch(NamedTuple):
+    """Rows as they were given."""
+
+    X: Rows
+    y: Array  # (n, targets)
+    weight: Array
+    known: Array  # noise variances
+
+    def join(self, other: "Batch") -> "Batch":
+        return Batch(*(stack_rows(list(pair)) for pair in zip(self, other, strict=True)))
+
+
+@dataclass(frozen=True)
+class Regression:
+    posterior: Posterior
+    new_noise: float  # the noise variance of a new observation
+    training_mean: bool  # whether the prior mean follows the rows seen
+    calibrated_rows: int  # how many rows the variance was last calibrated on; 0 for never
+
+    @property
+    def log_evidence(self) -> float:
+        problem = self.posterior.problem
+        return self.posterior.log_evidence + problem.data.merged_evidence(problem.noise)
+
+    def mean(self, X: Rows, resources: Resources) -> Array:
+        return self.posterior.mean(X, resources) + self.posterior.problem.mean
+
+    def moments(self, X: Rows, latent: bool, resources: Resources) -> tuple[Array, Array]:
+        mean, variance = self.posterior.moments(X, resources)
+        factor = self.posterior.calibration(X, variance)
+        noise = 0.0 if latent else self.new_noise
+        return mean + self.posterior.problem.mean, factor * (variance + noise)
+
+    def covariance(self, X: Rows, latent: bool, resources: Resources) -> Array:
+        covariance = self.posterior.covariance(X, resources)
+        factor = np.sqrt(self.posterior.calibration(X, covariance.diagonal()))
+        covariance[np.diag_indices(len(factor))] += 0.0 if latent else self.new_noise
+        covariance *= np.outer(factor, factor)
+        return covariance
+
+
+def choose_method(method: str, X: Rows, copies: int, resources: Resources) -> str:
+    """The method for these distinct rows, when `copies` models share the budget."""
+    n = X.shape[0]
+    width = X.size / n  # stored entries in a row
+    needs = {"exact": copies * exact.memory_needed(n), "iterative": iterative.memory_needed(n)}
+    fitting = [name for name in METHODS if needs.get(name, 0) <= resources.memory]
+    if method != "auto":
+        work = f'method="{method}" on {n:,} rows'
+        resources.require(needs.get(method, 0), work, f'use method="{fitting[0]}"')
+        return method
+    if n <= EXACT_ROWS and "exact" in fitting:
+        return "exact"
+    quick = n**2 * (width + 30) <= ITERATIVE_ROWS**2 * 40
+    return "iterative" if quick and "iterative" in fitting else "local"
+
+
+def fit(request: Request, data: Observations, method: str, settings: Settings) -> Regression:
+    """Several targets are possible where the request leaves nothing to learn but the mean."""
+    first = replace(data, y=data.y[:, :1], scatter=data.scatter[:, :1])
+    kernel, noise, mean = learn(request, first, settings.resources, settings.report, settings.seed)
+    training_mean = request.mean is None and mean == first.mean()[0]
+    means = data.mean() if training_mean else np.full(data.y.shape[1], mean)
+    calibrate = request.optimize and request.noise is None
+    settings = settings._replace(calibrate=calibrate)
+    posterior = METHODS[method].fit(Problem(kernel, noise, means, data), settings)
+    # A learned noise is that of a row of average weight; a given one is taken at its word.
+    average = data.weight.sum() / data.counts().sum() if request.noise is None else 1.0
+    new_noise = noise / average + float(np.median(data.known))
+    return Regression(posterior, new_noise, training_mean, len(data) * calibrate)
+
+
+def extend(earlier: Regression, data: Observations, method: str, settings: Settings) -> Regression:
+    """The same GP on `data`, which starts with the earlier rows."""
+    problem = earlier.posterior.problem
+    mean = data.mean() if earlier.training_mean else problem.mean
+    calibrate = 0 < earlier.calibrated_rows <= 0.8 * len(data)
+    posterior = METHODS[method].fit(
+        replace(problem, mean=mean, data=data),
+        settings._replace(calibrate=calibrate),
+        earlier.posterior,
+    )
+    rows = len(data) if calibrate else earlier.calibrated_rows
+    return replace(earlier, posterior=posterior, calibrated_rows=rows)

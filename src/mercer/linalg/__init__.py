@@ -1,0 +1,1 @@
+"""Dense and iterative algebra, and the optimiser."""
