@@ -106,7 +106,9 @@ class KernelMatrix:
         left = rows.start if self.symmetric else 0
         direct = rows if self.symmetric else slice(0, self.shape[1])
         if isinstance(tiles, FusedTiles) and V.shape[1] <= FUSED_VECTORS:
-            own, _ = tiles.multiply(rows, direct, V[direct], np.empty((rows.stop - rows.start, 0), V.dtype))
+            own, _ = tiles.multiply(
+                rows, direct, V[direct], np.empty((rows.stop - rows.start, 0), V.dtype)
+            )
             if not left:
                 return own, V[:0]
             more, mirrored = tiles.multiply(rows, slice(0, left), V[:left], V[rows])
@@ -161,7 +163,9 @@ class KernelMatrix:
 
     def input_adjoint(self, G: Array) -> Array:
         """d sum(G * K) / dX, (n, d). In a symmetric matrix X moves on both sides."""
-        return self._pull_back(lambda tile, G: tile.inputs(G), [G + G.T if self.symmetric else G])[0]
+        return self._pull_back(lambda tile, G: tile.inputs(G), [G + G.T if self.symmetric else G])[
+            0
+        ]
 
     def _pull_back(self, pull: Callable[[Tile, Array], Array], weights: list[Array]) -> list[Array]:
         panels = [(columns, self.Z[columns]) for columns in spans(self.shape[1], 512)]

@@ -76,7 +76,10 @@ class FusedTiles(ProfileTiles):
 
     def differentiate(self, rows: slice, lower: Array, vector: Array) -> tuple[Array, Array]:
         """One strip's share of `KernelMatrix.derivatives`, by each column's scale and variance."""
-        traces, tangents = np.zeros(self.A.shape[1] + 1), np.zeros((self.A.shape[1] + 1, len(vector)))
+        traces, tangents = (
+            np.zeros(self.A.shape[1] + 1),
+            np.zeros((self.A.shape[1] + 1, len(vector))),
+        )
         self.loops.differentiate(self.A, lower, vector, (rows.start, rows.stop), traces, tangents)
         return self.variance * traces, self.variance * tangents
 

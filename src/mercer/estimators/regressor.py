@@ -4,7 +4,6 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import ndtri
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.exceptions import ConvergenceWarning
@@ -14,6 +13,7 @@ from mercer.arrays import Array, Rows
 from mercer.engine.resources import reserve
 from mercer.estimators import validation
 from mercer.estimators.reporting import Reporter
+from mercer.estimators.scores import interval
 from mercer.inference import regression
 from mercer.inference.learning import Request
 from mercer.inference.observations import Observations
@@ -106,7 +106,7 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
         A weight counts as that many repeats of its row. `noise` gives each row's known noise
         variance, to which `noise_` adds.
         """
-        vars(self).pop("regressions_", None)  # a fit that fails leaves no stale model
+        self.__dict__.pop("regressions_", None)  # a fit that fails leaves no stale model
         return self._fit(X, y, sample_weight, noise)
 
     @with_callbacks
@@ -126,7 +126,9 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
         X, parts = self._queries(X), self.regressions_
         with reserve(self.memory, self.n_jobs) as resources:
             if return_std:
-                means, variances = zip(*(part.moments(X, latent, resources) for part in parts), strict=True)
+                means, variances = zip(
+                    *(part.moments(X, latent, resources) for part in parts), strict=True
+                )
                 return self._shaped(np.hstack(means)), self._spread(np.sqrt(variances))
             if return_cov:
                 size = 8 * X.shape[0] ** 2 * (2 * self.n_targets_ + 1)
@@ -137,13 +139,17 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
                 return mean, self._spread([part.covariance(X, latent, resources) for part in parts])
             return mean
 
-    def predict_interval(self, X: Any, level: float = 0.95, latent: bool = False) -> tuple[Array, Array]:
+    def predict_interval(
+        self, X: Any, level: float = 0.95, latent: bool = False
+    ) -> tuple[Array, Array]:
         """The lower and upper ends of the central interval with this probability."""
-        reach = ndtri(0.5 + validation.check_fraction(level, "level") / 2)
+        level = validation.check_fraction(level, "level")
         mean, std = self.predict(X, return_std=True, latent=latent)
-        return mean - reach * std, mean + reach * std
+        return interval(mean, std, level)
 
-    def sample_y(self, X: Any, n_samples: int = 1, random_state: Any = 0, latent: bool = False) -> Array:
+    def sample_y(
+        self, X: Any, n_samples: int = 1, random_state: Any = 0, latent: bool = False
+    ) -> Array:
         """Joint draws of new observations, (m, n_samples) or (m, targets, n_samples).
 
         `latent=True` draws the function itself. `random_state=None` gives fresh draws.
@@ -161,7 +167,10 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
         batch, flat = self._batch(X, y, sample_weight, noise, first)
         if self.method not in ("auto", *regression.METHODS):
             raise ValueError(f"method must be auto, exact, iterative or local, not {self.method!r}")
-        tol, seed = validation.check_fraction(self.tol, "tol"), validation.check_seed(self.random_state)
+        tol, seed = (
+            validation.check_fraction(self.tol, "tol"),
+            validation.check_seed(self.random_state),
+        )
         requests = self._requests(batch.y.shape[1])
         with reserve(self.memory, self.n_jobs) as resources:
             report = Reporter(self, X, y)
@@ -174,15 +183,25 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
                 for y in np.hsplit(batch.y, len(requests if relearn else self.regressions_))
             ]
             if not relearn:
-                data = [old.posterior.problem.data + new for old, new in zip(self.regressions_, data, strict=True)]
+                data = [
+                    old.posterior.problem.data + new
+                    for old, new in zip(self.regressions_, data, strict=True)
+                ]
             method = regression.choose_method(self.method, data[0].X, len(data), resources)
             if relearn:
-                parts = [regression.fit(*pair, method, settings) for pair in zip(requests, data, strict=True)]
+                parts = [
+                    regression.fit(*pair, method, settings)
+                    for pair in zip(requests, data, strict=True)
+                ]
             else:
-                parts = [regression.extend(*pair, method, settings) for pair in zip(self.regressions_, data, strict=True)]
+                parts = [
+                    regression.extend(*pair, method, settings)
+                    for pair in zip(self.regressions_, data, strict=True)
+                ]
 
         if first:
             self.n_targets_, self.flat_target_ = batch.y.shape[1], flat
+            self.target_name_ = y.name if isinstance(getattr(y, "name", None), str) else None
         self.regressions_, self.method_, self.n_iter_ = parts, method, report.steps
         self.early_rows_ = self._early_rows(batch, len(data[0])) if relearn else None
         reached = max(getattr(part.posterior, "reached", 0.0) for part in parts)
@@ -194,7 +213,7 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
 
     def _batch(self, X: Any, y: Any, weight: Any, noise: Any, first: bool) -> tuple[Batch, bool]:
         X = validation.check_rows(self, X, reset=first)
-        y = validation.check_targets(y, X.shape[0])
+        given, y = y, validation.check_targets(y, X.shape[0])
         weight = validation.check_per_row(weight, "sample_weight", len(y), 1.0)
         known = validation.check_per_row(noise, "noise", len(y), 0.0)
         batch = Batch(X, y.reshape(len(y), -1), weight, known)
@@ -202,7 +221,9 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
             raise ValueError("sample_weight is zero in every row")
         if not first and batch.y.shape[1] != self.n_targets_:
             raise ValueError(f"y has {batch.y.shape[1]} targets, and the model {self.n_targets_}")
-        validation.warn_of_outliers(batch.y, weight)
+        validation.warn_of_outliers(
+            batch.y, weight, given.index if hasattr(given, "iloc") else None
+        )
         return batch, y.ndim == 1
 
     def _requests(self, targets: int) -> list[Request]:
@@ -252,7 +273,9 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
 
     @property
     def mean_(self) -> Any:
-        return self._shaped(np.hstack([part.posterior.problem.mean for part in self.regressions_]))[()]
+        return self._shaped(np.hstack([part.posterior.problem.mean for part in self.regressions_]))[
+            ()
+        ]
 
     @property
     def variance_scale_(self) -> Any:

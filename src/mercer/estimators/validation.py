@@ -34,7 +34,9 @@ def check_targets(y: Any, rows: int) -> Array:
     if y is None:
         raise ValueError("this estimator requires y to be passed, but the target y is None")
     try:
-        y = check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False, input_name="y")
+        y = check_array(
+            y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False, input_name="y"
+        )
     except ValueError as error:
         raise ValueError(f"y must hold real numbers: {error}") from None
     if len(y) != rows:
@@ -97,7 +99,14 @@ def check_kernel(kernel: Any, default: kernels.Kernel) -> kernels.Kernel:
     )
 
 
-def warn_of_outliers(y: Array, weight: Array) -> None:
+def row_name(index: Any, row: int) -> str:
+    """A row by its label in a pandas index, if there is one. Files name theirs "line"."""
+    if index is None:
+        return f"row {row}"
+    return f"{'line' if index.name == 'line' else 'row'} {index[row]}"
+
+
+def warn_of_outliers(y: Array, weight: Array, index: Any) -> None:
     """A few wild targets ruin a Gaussian fit without any other sign."""
     rows = np.flatnonzero(weight > 0)
     for column in y[rows].T:
@@ -106,11 +115,11 @@ def warn_of_outliers(y: Array, weight: Array) -> None:
         wild = np.flatnonzero(squares > (8 * (high - low)) ** 2)
         if high > low and squares[wild].sum() > squares.sum() / 2:
             worst = wild[np.argsort(-squares[wild])[:5]]
-            named = ", ".join(f"row {rows[row]} ({column[row]:.6g})" for row in worst)
+            named = ", ".join(f"{row_name(index, rows[row])} ({column[row]:.6g})" for row in worst)
             warnings.warn(
-                f"y is far outside its usual range, {low:.6g} to {high:.6g}, in {named}, counting "
-                "from 0. Such values dominate the fit: correct or drop them, or model log(y).",
-                stacklevel=4,
+                f"y is far outside its usual range, {low:.6g} to {high:.6g}, in {named}. "
+                "Such values dominate the fit: correct or drop them, or model log(y).",
+                stacklevel=6,
             )
 
 
@@ -137,7 +146,9 @@ def _refuse_text(X: Any) -> None:
     if hasattr(X, "columns") and hasattr(X, "dtypes"):
         kinds = zip(X.columns, X.dtypes, strict=True)
         plain = ("int", "uint", "float", "bool")
-        columns = [(name, X[name]) for name, kind in kinds if not str(kind).lower().startswith(plain)]
+        columns = [
+            (name, X[name]) for name, kind in kinds if not str(kind).lower().startswith(plain)
+        ]
     elif isinstance(X, np.ndarray) and X.ndim == 2:
         columns = list(enumerate(X.T))
     else:
@@ -160,9 +171,12 @@ def _equivalent(kernel: Any) -> str:
     if name in ("Sum", "Product"):
         sides = [_equivalent(kernel.k1), _equivalent(kernel.k2)]
         if name == "Sum":
-            return ", ".join(sorted(sides, key=lambda side: "noise=" in side)) if "noise=" in "".join(sides) else " + ".join(sides)
+            joint = ", " if "noise=" in "".join(sides) else " + "
+            return joint.join(sorted(sides, key=lambda side: "noise=" in side))
         return " * ".join(f"({side})" if " + " in side else side for side in sides)
-    given = {key: np.asarray(value).tolist() for key, value in kernel.get_params(deep=False).items()}
+    given = {
+        key: np.asarray(value).tolist() for key, value in kernel.get_params(deep=False).items()
+    }
     forms = {
         "RBF": "RBF(lengthscale={length_scale})",
         "Matern": "Matern(lengthscale={length_scale}, nu={nu})",

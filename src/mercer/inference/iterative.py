@@ -71,7 +71,9 @@ def memory_needed(rows: int) -> int:
     return 2 * 8 * rows * (2 * LEAST_RANK + 16)
 
 
-def fit(problem: Problem, settings: Settings, earlier: Posterior | None = None) -> IterativePosterior:
+def fit(
+    problem: Problem, settings: Settings, earlier: Posterior | None = None
+) -> IterativePosterior:
     kernel, X, resources = problem.kernel, problem.data.X, settings.resources
     y, n = problem.residual(), len(problem.data)
     rng = np.random.default_rng(settings.seed)
@@ -146,7 +148,9 @@ def _solve(
 
     def attempt(error: float, start: Array | None) -> tuple[Solution, bool]:
         K = KernelMatrix(kernel, X, None, resources, error, min(KEPT_TILES, resources.memory // 4))
-        found = conjugate_gradients(lambda V: K @ V + noise * V, preconditioner, B, goal, start, report)
+        found = conjugate_gradients(
+            lambda V: K @ V + noise * V, preconditioner, B, goal, start, report
+        )
         return found, K.tiles.dtype == np.float64
 
     # Entries wrong by `error` move a prediction by about error * peak * |alpha|.

@@ -61,7 +61,9 @@ class Fit(NamedTuple):
         if self.point is None:
             return -np.inf
         posterior, prior = self.point.curvature[:MEAN, :MEAN], self.space.precision[:MEAN, :MEAN]
-        return self.point.value - (np.linalg.slogdet(posterior)[1] - np.linalg.slogdet(prior)[1]) / 2
+        return (
+            self.point.value - (np.linalg.slogdet(posterior)[1] - np.linalg.slogdet(prior)[1]) / 2
+        )
 
 
 def learn(
@@ -141,7 +143,9 @@ class Search:
         rows = [slice(min(n, self.largest_block(), 1000))]
         fit = self.climb(fit, rows, tolerance)
         kernel = fit.model.kernel
-        spread = {name: kernel.free()[name] * np.ones_like(columns.free()[name]) for name in undecided}
+        spread = {
+            name: kernel.free()[name] * np.ones_like(columns.free()[name]) for name in undecided
+        }
         apart = replace(space, start=space.start._replace(kernel=kernel.with_values(spread)))
         position = np.append(apart.origin()[:-2], fit.position[-2:])
         return max(fit, self.climb(Fit(apart, position), rows, tolerance), key=Fit.score)
@@ -203,10 +207,17 @@ class Search:
         if any(space.mean_range):
             return fit
         # Every block sees the same offset of the function from its prior mean: count it once.
-        if point.gradient[MEAN] ** 2 / 2 < MEAN_EVIDENCE * len(blocks) * point.curvature[MEAN, MEAN]:
+        if (
+            point.gradient[MEAN] ** 2 / 2
+            < MEAN_EVIDENCE * len(blocks) * point.curvature[MEAN, MEAN]
+        ):
             return fit
-        low, high = (np.array([self.data.y.min(), self.data.y.max()]) - space.start.mean) / space.unit
-        return self.climb(Fit(replace(space, mean_range=(low, high)), fit.position), blocks, tolerance)
+        low, high = (
+            np.array([self.data.y.min(), self.data.y.max()]) - space.start.mean
+        ) / space.unit
+        return self.climb(
+            Fit(replace(space, mean_range=(low, high)), fit.position), blocks, tolerance
+        )
 
     def climb(self, fit: Fit, blocks: list, tolerance: float) -> Fit:
         if self.stopped:

@@ -50,13 +50,17 @@ class Neighbourhoods:
                 others = np.argsort(nearest == own[rows, None], axis=1, kind="stable")[:, :-1]
                 nearest = np.take_along_axis(nearest, others, axis=1)
             return [
-                read(condition(self.kernel, self.X, self.y, self.noise, queries[part], nearest[part]))
+                read(
+                    condition(self.kernel, self.X, self.y, self.noise, queries[part], nearest[part])
+                )
                 for part in spans(len(nearest), batch_size(count, X.shape[1]))
             ]
 
         size = self.index.batch_size(resources.memory // (4 * resources.threads))
         results = resources.map(task, spans(X.shape[0], size))
-        return [np.concatenate(parts) for parts in zip(*(r for rs in results for r in rs), strict=True)]
+        return [
+            np.concatenate(parts) for parts in zip(*(r for rs in results for r in rs), strict=True)
+        ]
 
     def leave_out(self, rows: Array, counts: tuple[int, ...], resources: Resources) -> list[Array]:
         """Errors (rows, counts, targets) and the function's variances (rows, counts)."""
@@ -105,9 +109,13 @@ class LocalPosterior(Posterior):
     def covariance(self, X: Rows, resources: Resources) -> Array:
         """Correlations given all the queries' neighbours together, and each query's variance."""
         m, problem = X.shape[0], self.problem
-        resources.require(32 * m**2, f"the covariance of {m:,} rows", "ask for fewer rows at a time")
+        resources.require(
+            32 * m**2, f"the covariance of {m:,} rows", "ask for fewer rows at a time"
+        )
         parts = spans(m, self.neighbourhoods.index.batch_size(resources.memory // 4))
-        nearest = np.vstack([self.neighbourhoods.nearest(X[rows], self.neighbours) for rows in parts])
+        nearest = np.vstack(
+            [self.neighbourhoods.nearest(X[rows], self.neighbours) for rows in parts]
+        )
         rows, first_seen = np.unique(nearest.T, return_index=True)
         most = min(UNION_ROWS, int((resources.memory / 40) ** 0.5))
         union = _restricted(problem, rows[np.argsort(first_seen)[:most]])

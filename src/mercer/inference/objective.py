@@ -93,7 +93,9 @@ class Space:
         kernel, noise, mean = self.start
         values = {
             name: start * factors[places] if np.ndim(start) else start * float(factors[places[0]])
-            for (name, start), places in zip(kernel.free().items(), self.places.values(), strict=True)
+            for (name, start), places in zip(
+                kernel.free().items(), self.places.values(), strict=True
+            )
         }
         return Model(
             kernel.with_values(values),
@@ -135,4 +137,4 @@ class Objective:
         points = [point for point in results if point is not None]
         if len(points) < len(self.blocks):
             return None
-        return Point(*(sum(terms) for terms in zip(*points, strict=True)))
+        return Point._make(map(sum, zip(*points, strict=True)))

@@ -31,7 +31,11 @@ class Loops(NamedTuple):
 def _workspace(B: Array) -> tuple[Array, Array, Array]:
     width = (B.shape[1] + 3) // 4 * 4
     # The odd stride keeps a panel's rows out of each other's cache sets.
-    return np.zeros((width, PANEL + 16), B.dtype), np.zeros(width, B.dtype), np.empty(PANEL, B.dtype)
+    return (
+        np.zeros((width, PANEL + 16), B.dtype),
+        np.zeros(width, B.dtype),
+        np.empty(PANEL, B.dtype),
+    )
 
 
 @njit(inline="always")
@@ -82,7 +86,9 @@ def loops(profile: Any) -> Loops:
         return stamp
 
     @compiled
-    def finish(K: Array, norms_a: Array, norms_b: Array, variance: Any, shape: Any, eps: Any) -> Any:
+    def finish(
+        K: Array, norms_a: Array, norms_b: Array, variance: Any, shape: Any, eps: Any
+    ) -> Any:
         """Turn inner products into kernel values, in place."""
         zero, far = K.dtype.type(0), K.dtype.type(FAR)
         for i in range(K.shape[0]):
@@ -135,7 +141,9 @@ def loops(profile: Any) -> Loops:
         return stamp
 
     @compiled
-    def differentiate(A: Array, G: Array, v: Array, rows: Any, traces: Array, tangents: Array) -> Any:
+    def differentiate(
+        A: Array, G: Array, v: Array, rows: Any, traces: Array, tangents: Array
+    ) -> Any:
         """Over the lower triangle's `rows`, add to sum(G * D) and D v for each derivative D of f.
 
         The derivatives are by each column's log length scale, and lastly f itself.

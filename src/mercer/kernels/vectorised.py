@@ -14,7 +14,7 @@ from numba.extending import intrinsic, overload
 
 from mercer.kernels import elementary
 
-OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
+OPTIONS: Any = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
 
 
 def register(profile: Any) -> None:
@@ -31,8 +31,7 @@ def register(profile: Any) -> None:
         return narrow if r2 == types.float32 else profile
 
 
-@intrinsic
-def _reinterpret(context: Any, value: Any, like: Any) -> Any:
+def _bitcast(context: Any, value: Any, like: Any) -> Any:
     """The bits of `value`, read as the type of `like`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -41,9 +40,14 @@ def _reinterpret(context: Any, value: Any, like: Any) -> Any:
     return like(value, like), generate
 
 
+_reinterpret: Any = intrinsic(_bitcast)
+
+
 def _layout(x: Any) -> tuple[Any, Any, int, int]:
     """The float type, the integer type of its size, its mantissa bits and its exponent bias."""
-    return (np.float32, np.int32, 23, 127) if x == types.float32 else (np.float64, np.int64, 52, 1023)
+    return (
+        (np.float32, np.int32, 23, 127) if x == types.float32 else (np.float64, np.int64, 52, 1023)
+    )
 
 
 @overload(elementary.sqrt, jit_options=OPTIONS, strict=False)

@@ -26,7 +26,13 @@ def _whiten_each(potrf: Any, C: Array, vectors: Array) -> bool:
     order, lead = np.array([size], np.int32), np.array([C.shape[2]], np.int32)
     status = np.zeros(1, np.int32)
     for b in range(len(C)):
-        potrf(upper.ctypes.data, order.ctypes.data, C[b].ctypes.data, lead.ctypes.data, status.ctypes.data)
+        potrf(
+            upper.ctypes.data,
+            order.ctypes.data,
+            C[b].ctypes.data,
+            lead.ctypes.data,
+            status.ctypes.data,
+        )
         if status[0]:
             return False
         for v in range(vectors.shape[1]):

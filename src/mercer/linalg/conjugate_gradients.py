@@ -39,14 +39,14 @@ def conjugate_gradients(
         if np.all(size <= goal) or steps == most_steps or (steps and report(size)):
             break
         preconditioned = precondition(residual)
-        energy = np.vecdot(residual, preconditioned, axis=0)
+        energy = _dot(residual, preconditioned)
         direction = preconditioned + _ratio(energy, previous) * direction
         image, previous = multiply(direction), energy
-        length = _ratio(energy, np.vecdot(direction, image, axis=0))
+        length = _ratio(energy, _dot(direction, image))
         x += length * direction
         residual -= length * image
         change = residual - least
-        share = _ratio(-np.vecdot(least, change, axis=0), np.vecdot(change, change, axis=0))
+        share = _ratio(-_dot(least, change), _dot(change, change))
         best += share * (x - best)
         least += share * change
     return Solution(best, size, steps)
@@ -55,3 +55,7 @@ def conjugate_gradients(
 def _ratio(top: Array, bottom: Array) -> Array:
     """0 for a column that has nothing left to solve."""
     return np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0)
+
+
+def _dot(left: Array, right: Array) -> Array:
+    return np.einsum("ij,ij->j", left, right)

@@ -29,7 +29,13 @@ class Preconditioner:
     """
 
     def __init__(
-        self, kernel: Kernel, X: Rows, noise: Array, rank: int, blocks: list[Array], resources: Resources
+        self,
+        kernel: Kernel,
+        X: Rows,
+        noise: Array,
+        rank: int,
+        blocks: list[Array],
+        resources: Resources,
     ) -> None:
         self.blocks, self.resources = blocks, resources
         landmarks = X[:rank]

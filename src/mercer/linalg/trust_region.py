@@ -68,7 +68,9 @@ def _corrected(curvature: Array, history: deque[tuple[Array, Array]]) -> Array:
             share = 0.8 * modelled / (modelled - observed)
             change, observed = share * change + (1 - share) * expected, 0.2 * modelled
         curvature = (
-            curvature + np.outer(change, change) / observed - np.outer(expected, expected) / modelled
+            curvature
+            + np.outer(change, change) / observed
+            - np.outer(expected, expected) / modelled
         )
     return curvature
 

@@ -1,0 +1,107 @@
+"""The commands and their options. Each imports its work late, so that `--help` is quick."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import click
+
+INPUT = click.Path(path_type=Path)
+OUTPUT = click.Path(path_type=Path, dir_okay=False)
+
+
+class Commands(click.Group):
+    """Shows each error and warning as one line."""
+
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+                return super().invoke(context)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as error:
+            cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            raise click.ClickException(one_line(cause)) from error
+        except (ValueError, MemoryError) as error:
+            raise click.ClickException(one_line(str(error) or "out of memory")) from error
+
+
+def one_line(text: str) -> str:
+    """Text from a file cannot move the cursor or start a line."""
+    return "".join(letter if letter.isprintable() else " " for letter in text).strip()
+
+
+def note(text: str) -> None:
+    click.echo(one_line(text), err=True)
+
+
+def table_options(command: Any) -> Any:
+    encoding = click.option("--encoding", help="If not UTF-8, UTF-16 or cp1252.")
+    decimal = click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.")
+    return encoding(decimal(command))
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="mercer")
+def main() -> None:
+    """Predictions with honest uncertainty from a table."""
+
+
+@main.command()
+@click.argument("table", type=INPUT)
+@click.option("--target", "-t", required=True, help="The column to predict.")
+@click.option("--output", "-o", type=OUTPUT, required=True, help="The model file to write.")
+@click.option("--drop", multiple=True, help="A column to leave out. May be repeated.")
+@click.option("--categorical", multiple=True, help="A column of codes. May be repeated.")
+@click.option("--kernel", help="A kernel's name, such as rbf.  [default: matern]")
+@click.option(
+    "--method", type=click.Choice(["auto", "exact", "iterative", "local"]), default="auto"
+)
+@click.option("--memory", help="The budget, such as 2GB.  [default: half of the machine's]")
+@click.option("--jobs", "n_jobs", type=int, help="Threads.  [default: all cores]")
+@table_options
+def fit(**options: Any) -> None:
+    """Learn to predict a column of TABLE from the others."""
+    from mercer.cli import fitting
+
+    fitting.fit(**options)
+
+
+@main.command()
+@click.argument("model", type=INPUT)
+@click.argument("table", type=INPUT)
+@click.option("--output", "-o", type=OUTPUT, help="The CSV file.  [default: standard output]")
+@click.option(
+    "--level",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.95,
+    show_default=True,
+    help="The probability of the interval.",
+)
+@table_options
+def predict(**options: Any) -> None:
+    """Write prediction, std, lower and upper for each row of TABLE."""
+    from mercer.cli import applying
+
+    applying.predict(**options)
+
+
+@main.command()
+@click.argument("model", type=INPUT)
+@click.argument("table", type=INPUT)
+@click.option("--target", "-t", help="The column of true values.  [default: as in fit]")
+@table_options
+def evaluate(**options: Any) -> None:
+    """Score MODEL on the rows of TABLE."""
+    from mercer.cli import applying
+
+    applying.evaluate(**options)
+
+
+@main.command()
+def demo() -> None:
+    """Fit real data, and show predictions, intervals and scores."""
+    from mercer.cli import demonstration
+
+    demonstration.run()

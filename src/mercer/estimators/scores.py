@@ -1,0 +1,24 @@
+"""Intervals and scores of Gaussian predictions."""
+
+import numpy as np
+from scipy.special import ndtri
+from sklearn.metrics import r2_score
+
+from mercer.arrays import Array
+
+
+def interval(mean: Array, std: Array, level: float) -> tuple[Array, Array]:
+    reach = ndtri(0.5 + level / 2) * std
+    return mean - reach, mean + reach
+
+
+def regression_scores(y: Array, mean: Array, std: Array) -> dict[str, float]:
+    """NLPD is the mean negative log predictive density; lower is better."""
+    lower, upper = interval(mean, std, 0.95)
+    return {
+        "RMSE": float(np.sqrt(np.mean((y - mean) ** 2))),
+        "MAE": float(np.mean(np.abs(y - mean))),
+        "R2": float(r2_score(y, mean)) if len(y) > 1 else np.nan,
+        "NLPD": float(np.mean(np.log(2 * np.pi * std**2) + ((y - mean) / std) ** 2) / 2),
+        "95% coverage": float(np.mean((lower <= y) & (y <= upper))),
+    }

@@ -1,0 +1,1 @@
+"""Tables in, and model files in and out."""

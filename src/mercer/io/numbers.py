@@ -1,0 +1,63 @@
+"""Numbers as spreadsheets write them: decimal commas, thousands, currency and percent signs."""
+
+import re
+from typing import Any
+
+import pandas as pd
+
+_SIGNS = "[$€£¥₹]"
+_DRESSED = re.compile(
+    rf"(?P<sign>[-+\N{{MINUS SIGN}}(]?)\s*{_SIGNS}?\s*"
+    r"(?P<digits>-?[\d.,][\d.,\s'\u2019]*?(e[-+]?\d+)?)"
+    rf"\s*({_SIGNS}|(?P<percent>%))?\)?",
+    re.IGNORECASE,
+)
+
+
+def _readings(mark: str, group: str) -> re.Pattern[str]:
+    whole = rf"\d*|[1-9]\d{{0,2}}(\d{{0,2}}[{group}]\d\d)*([{group}\s'\u2019]\d{{3}})+"
+    return re.compile(rf"-?(?=.*\d)({whole})([{mark}]\d*)?(e[-+]?\d+)?", re.IGNORECASE)
+
+
+_READINGS = {".": _readings(".", ","), ",": _readings(",", ".")}
+
+
+def decimal_mark(sample: pd.DataFrame, separator: str) -> str:
+    """The mark under which more of these text cells are numbers."""
+    votes, doubtful = {".": 0, ",": 0}, None
+    for _, cells in sample.items():
+        cells = cells.dropna()
+        marked = cells[cells.str.contains(",", regex=False)].unique()[:200]
+        for cell in [*marked, *cells[cells.str.contains(".", regex=False)].unique()[:200]]:
+            marks = [mark for mark in votes if _value(cell, mark) is not None]
+            if len(marks) == 1:
+                votes[marks[0]] += 1
+            elif marks:
+                doubtful = cell
+    if doubtful and separator == ";" and not any(votes.values()):
+        raise ValueError(f"{doubtful!r} may hold decimals or thousands; say which with --decimal")
+    return "," if votes[","] > votes["."] else "."
+
+
+def plain_numbers(cells: pd.Series, decimal: str) -> pd.Series:
+    """The column with each cell that spells a number replaced by that number."""
+    if cells.dtype.kind in "fiub":
+        return cells
+    values = {
+        cell: value
+        for cell in cells.dropna().unique()
+        if isinstance(cell, str) and (value := _value(cell, decimal)) is not None
+    }
+    return cells.astype(object).map(lambda cell: values.get(cell, cell)) if values else cells
+
+
+def _value(cell: str, decimal: str) -> Any:
+    cell = cell.strip()
+    parts = _DRESSED.fullmatch(cell) if len(cell) < 40 else None
+    if not parts or cell.startswith("(") != cell.endswith(")"):
+        return None
+    if not _READINGS[decimal].fullmatch(parts["digits"]):
+        return None
+    digits = re.sub(rf"[^-+\deE{decimal}]", "", parts["digits"]).replace(",", ".")
+    value = float(digits) / (100 if parts["percent"] else 1)
+    return value if parts["sign"] in ("", "+") else -value

@@ -1,0 +1,118 @@
+"""Read a text table as people save it."""
+
+import csv
+import gzip
+import io
+import re
+import warnings
+import zlib
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+
+import charset_normalizer
+import pandas as pd
+
+from mercer.estimators.cells import fold
+from mercer.io.numbers import decimal_mark, plain_numbers
+
+SEPARATORS = ",;\t| "
+HEADER_LINES = 100  # the header lies within these
+SAMPLE_ROWS = 5000
+TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?")
+
+
+def read_table(
+    path: Path, wanted: Sequence[str], encoding: str | None = None, decimal: str | None = None
+) -> pd.DataFrame:
+    """The rows under the header that names the `wanted` columns, indexed by their line."""
+    try:
+        text = _text(path, encoding)
+        separator, skipped, names = _find_header(text, wanted)
+        body = text.split("\n", skipped)[skipped:]
+        content = "".join(body).encode()
+        del text, body
+
+        def parse(**options: object) -> pd.DataFrame:
+            with warnings.catch_warnings():
+                warnings.simplefilter("error", pd.errors.ParserWarning)
+                warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+                # Blank lines stand in for those above, so that messages count as the file does.
+                return pd.read_csv(
+                    io.BytesIO(b"\n" * skipped + content),
+                    sep=separator,
+                    skiprows=skipped,
+                    names=range(len(names) + 1),
+                    index_col=False,
+                    skipinitialspace=True,
+                    skip_blank_lines=False,
+                    keep_default_na=False,
+                    na_values=[""],
+                    **options,
+                )
+
+        decimal = decimal or decimal_mark(parse(dtype=str, nrows=SAMPLE_ROWS), separator)
+        table = parse(decimal=decimal)
+        table.index = pd.RangeIndex(skipped + 1, skipped + 1 + len(table), name="line")
+        table = _tidy(table, names)
+        return table.apply(plain_numbers, decimal=decimal)
+    except pd.errors.ParserWarning:
+        raise ValueError(f"{path}: line {skipped + 1} has more cells than the header") from None
+    except (ValueError, LookupError, EOFError, csv.Error, zlib.error, gzip.BadGzipFile) as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+def _text(path: Path, encoding: str | None) -> str:
+    data = path.read_bytes()
+    if path.suffix.lower() == ".gz":
+        data = gzip.decompress(data)
+    if encoding:
+        text = data.decode(encoding)
+    else:
+        match = charset_normalizer.from_bytes(
+            data, cp_isolation=["utf_8", "utf_16", "cp1252"]
+        ).best()
+        text = "\0" if match is None else str(match)
+    if "\0" in text:
+        raise ValueError(
+            "not a text table in UTF-8, UTF-16 or cp1252; save it as CSV, or give --encoding"
+        )
+    return io.StringIO(text.rstrip("\x1a"), newline=None).getvalue()
+
+
+def _find_header(text: str, wanted: Sequence[str]) -> tuple[str, int, list[str]]:
+    """The separator, the lines down to the header's end, and its names.
+
+    The header is the fullest of the rows that name most of the wanted columns.
+    """
+    keys = set(map(fold, wanted))
+    lines = list(islice(io.StringIO(text), HEADER_LINES))
+    best, found = (0, False, 0), None
+    for separator in SEPARATORS:
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        for row in reader:
+            names = [name for name in map(fold, row) if name]
+            score = (len(keys.intersection(names)), separator != " ", len(names))
+            if names and score > best:
+                best, found = score, (separator, reader.line_num, [name.strip() for name in row])
+    if found is None:
+        raise ValueError("the file is empty")
+    return found
+
+
+def _tidy(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """Name the columns, and drop the rows and the nameless columns that are empty."""
+    table = table.replace(r"^\s*$", None, regex=True).dropna(how="all")
+    if len(table) == 0:
+        raise ValueError("there are no rows under the header")
+    beyond = table.pop(len(names)).dropna()
+    if len(beyond):
+        raise ValueError(f"line {beyond.index[0]} has more cells than the header")
+    kept = [place for place, name in enumerate(names) if name or table[place].notna().any()]
+    table = table[kept].set_axis([names[place] or f"column {place + 1}" for place in kept], axis=1)
+    if table.columns.has_duplicates:
+        raise ValueError(f"two columns are named {table.columns[table.columns.duplicated()][0]!r}")
+    last = table.iloc[-1].dropna()
+    if TOTAL.fullmatch(fold(last.iloc[0])) and (table[last.index[0]] == last.iloc[0]).sum() == 1:
+        raise ValueError(f"line {table.index[-1]} is a row of totals, not data; remove it")
+    return table
