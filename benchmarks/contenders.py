@@ -14,10 +14,15 @@ def mercer(data: Split) -> Prediction:
 
 
 def gpflash(data: Split) -> Prediction:
-    """Matern 5/2 with a length scale per column, a constant mean and learned noise."""
+    """Matern 5/2 with a length scale per column, a constant mean and learned noise.
+
+    Its default tolerance takes twice as long for no better predictions.
+    """
     import gpflash
 
-    model = gpflash.GaussianProcess().fit(data.X, data.y, sig2_f_val=-1.0)
+    options = gpflash.OptzOptions()
+    options.rel_obj_tol, options.hp_sig2_f_val_init = 1e-3, 0.1
+    model = gpflash.GaussianProcess(options).fit(data.X, data.y, sig2_f_val=-1.0)
     prediction = model.predict(data.X_test)
     return prediction.mean_post_vec, prediction.var_post_vec + model.hp_val_struct().hp_sig2_f_val
 
@@ -33,13 +38,16 @@ def scikit_learn(data: Split) -> Prediction:
 
 
 def gpboost(data: Split) -> Prediction:
-    """Vecchia's approximation with its default neighbours, and the same kernel."""
+    """Vecchia's approximation with its default neighbours, and the same kernel.
+
+    Fisher scoring at this tolerance takes half as long as its default, for the same RMSE.
+    """
     import gpboost
 
     model = gpboost.GPModel(
         gp_coords=data.X, cov_function="matern_ard", cov_fct_shape=2.5, gp_approx="vecchia"
     )
-    model.fit(y=data.y)
+    model.fit(y=data.y, params={"optimizer_cov": "fisher_scoring", "delta_rel_conv": 1e-3})
     prediction = model.predict(gp_coords_pred=data.X_test, predict_var=True)
     return prediction["mu"], prediction["var"]
 

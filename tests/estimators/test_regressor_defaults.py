@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from sklearn.datasets import load_diabetes, load_digits
+from sklearn.datasets import load_diabetes
 from sklearn.model_selection import cross_val_score
 
 from mercer import GPRegressor
@@ -62,10 +62,11 @@ def test_columns_of_noise(extra, waves, rng):
     assert GPRegressor().fit(X, data.y).score(X_test, data.y_test) > 0.9
 
 
-def test_pixels_share_a_scale():
-    X, y = load_digits(return_X_y=True)
-    model = GPRegressor().fit(X[:100], y[:100])
-    assert np.ndim(model.kernel_.lengthscale) == 0
+def test_columns_of_one_unit_share_a_scale(rng):
+    X = rng.normal(size=(80, 3)) @ (rng.normal(size=(3, 100)) * rng.random(100) ** 3)
+    X += 0.02 * rng.normal(size=X.shape)
+    y = np.sin(np.linalg.norm(X, axis=1) / 4) + 0.05 * rng.normal(size=80)
+    assert np.ndim(GPRegressor().fit(X, y).kernel_.lengthscale) == 0
 
 
 @pytest.mark.parametrize("rows", [250, 20_000])

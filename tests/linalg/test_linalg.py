@@ -9,7 +9,7 @@ from mercer.engine.resources import SERIAL
 from mercer.kernels import Matern
 from mercer.linalg import cholesky
 from mercer.linalg.conjugate_gradients import conjugate_gradients
-from mercer.linalg.preconditioner import Preconditioner
+from mercer.linalg.preconditioner import Plan, Preconditioner
 from mercer.linalg.trust_region import Point, maximise
 
 
@@ -53,7 +53,7 @@ def test_the_preconditioner_is_its_definition(rng):
     P = K[:, :10] @ np.linalg.solve(K[:10, :10], K[:10])
     for block in blocks:
         P[np.ix_(block, block)] = K[np.ix_(block, block)] + np.diag(noise[block])
-    preconditioner = Preconditioner(kernel, X, noise, 10, blocks, SERIAL)
+    preconditioner = Preconditioner(kernel, X, noise, Plan(10, blocks, False), SERIAL)
     assert_allclose(preconditioner(P), np.eye(90), atol=1e-4)
     assert_allclose(preconditioner.log_determinant, np.linalg.slogdet(P)[1], rtol=1e-5)
 

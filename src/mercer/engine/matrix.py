@@ -11,6 +11,7 @@ from mercer.engine.resources import SERIAL, Resources
 from mercer.engine.tiles import FormulaTiles, FusedTiles, ProfileTiles, choose_tiles
 from mercer.kernels import Kernel, Tile
 
+SINGLE_EPS = 2.0**-23
 FUSED_VECTORS = 4  # beyond this a matrix product on the stored tile wins
 THREADED_ENTRIES = 400**2  # smaller work is done before another thread wakes
 ADJOINT_ENTRIES = 2**16
@@ -41,14 +42,14 @@ class KernelMatrix:
 
     @cached_property
     def tiles(self) -> FormulaTiles:
-        if self.error > (eps := np.finfo(np.float32).eps):
+        if self.error > (eps := SINGLE_EPS):
             tiles = choose_tiles(self.kernel, self.X, self.Z, np.float32)
             if not isinstance(tiles, ProfileTiles):
                 return tiles
             # Differences lose digits with the rows' distance from the origin, products with its
             # square, and a cusp in the profile magnifies the second kind.
             sample = tiles.B[:: max(1, len(tiles.B) // 256)]
-            radius = float(np.sqrt(np.vecdot(sample, sample).mean()))
+            radius = (float(np.vdot(sample, sample)) / len(sample)) ** 0.5
             if isinstance(tiles, FusedTiles):
                 loss = eps * (1 + radius / 4)
             else:
@@ -140,7 +141,7 @@ class KernelMatrix:
     def derivatives(self, lower: Array, vector: Array) -> tuple[Array, Array]:
         """For a symmetric K: `adjoint` of a lower-triangular G, and dK/dlog p @ vector, (n, p)."""
         tiles = self.tiles
-        if not isinstance(tiles, FusedTiles) or tiles.shape or tiles.dtype != np.float64:
+        if not isinstance(tiles, FusedTiles) or tiles.shape or tiles.dtype != lower.dtype:
             traces, tangents = self._pull_back(self._parameter_rows, [lower, vector[None]])
             return traces.sum(axis=0), tangents
         strips = spans(len(vector), 256 if self.resources.threads > 1 else 2048)[::-1]

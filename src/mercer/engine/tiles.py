@@ -76,10 +76,8 @@ class FusedTiles(ProfileTiles):
 
     def differentiate(self, rows: slice, lower: Array, vector: Array) -> tuple[Array, Array]:
         """One strip's share of `KernelMatrix.derivatives`, by each column's scale and variance."""
-        traces, tangents = (
-            np.zeros(self.A.shape[1] + 1),
-            np.zeros((self.A.shape[1] + 1, len(vector))),
-        )
+        traces = np.zeros(self.A.shape[1] + 1)
+        tangents = np.zeros((len(traces), len(vector)), self.dtype)
         self.loops.differentiate(self.A, lower, vector, (rows.start, rows.stop), traces, tangents)
         return self.variance * traces, self.variance * tangents
 
@@ -94,7 +92,7 @@ class FusedTiles(ProfileTiles):
 def choose_tiles(kernel: Kernel, X: Rows, Z: Rows, dtype: Any) -> FormulaTiles:
     # Z alone decides, so that a row's values do not depend on the rows that come with it.
     if isinstance(kernel, Radial) and kernel.compiled and Z.shape[0] ** 2 >= COMPILED_ENTRIES:
-        if kernel.select(Z[:1]).shape[1] <= NARROW:
+        if len(kernel.columns or range(Z.shape[1])) <= NARROW:
             return FusedTiles(kernel, X, Z, dtype)
         if is_dense(X) and is_dense(Z):
             return ProfileTiles(kernel, X, Z, dtype)

@@ -18,11 +18,11 @@ LARGEST = 1e100  # squares of squares must stay finite
 
 def check_rows(estimator: Any, X: Any, reset: bool) -> Rows:
     """X as finite float64: an array, or CSR if it is sparse and has many columns."""
-    if type(X) is not np.ndarray or X.dtype.kind not in "fiub":
+    plain = _is_plain(X, 2)
+    if not plain:
         _refuse_text(X)
-    X = validate_data(
-        estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64, ensure_all_finite=False
-    )
+    options = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": False}
+    X = validate_data(estimator, X, reset=reset, skip_check_array=plain, **options)
     if sparse.issparse(X):
         X = X.toarray() if X.shape[1] <= NARROW else sparse.csr_array(X)
     _require_finite(X, "X", getattr(estimator, "feature_names_in_", None))
@@ -34,9 +34,8 @@ def check_targets(y: Any, rows: int) -> Array:
     if y is None:
         raise ValueError("this estimator requires y to be passed, but the target y is None")
     try:
-        y = check_array(
-            y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False, input_name="y"
-        )
+        if not _is_plain(y, 1):
+            y = check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False)
     except ValueError as error:
         raise ValueError(f"y must hold real numbers: {error}") from None
     if len(y) != rows:
@@ -121,6 +120,16 @@ def warn_of_outliers(y: Array, weight: Array, index: Any) -> None:
                 "Such values dominate the fit: correct or drop them, or model log(y).",
                 stacklevel=6,
             )
+
+
+def _is_plain(values: Any, dimensions: int) -> bool:
+    """Whether scikit-learn's conversion, slow beside a small fit, has nothing to do."""
+    return (
+        type(values) is np.ndarray
+        and values.dtype == float
+        and values.ndim == dimensions
+        and values.size > 0
+    )
 
 
 def _require_finite(values: Rows, name: str, columns: Any = None) -> None:

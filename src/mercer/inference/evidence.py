@@ -2,13 +2,16 @@
 
 import numpy as np
 
-from mercer.arrays import Array
+from mercer.arrays import Array, Rows
 from mercer.engine.matrix import KernelMatrix
 from mercer.engine.resources import Resources
 from mercer.inference.observations import Observations
-from mercer.kernels import Kernel
+from mercer.kernels import Kernel, Radial
 from mercer.linalg import cholesky
 from mercer.linalg.trust_region import Point
+
+SINGLE_ROWS, SINGLE_ERROR = 160, 2e-6
+SINGLE_PRECISION = 2500  # the most that a row's conditional precision may be, on average
 
 
 def gaussian_evidence(log_determinant: float, residual: Array, alpha: Array) -> float:
@@ -33,17 +36,22 @@ def block_evidence(
     The curvature is the average information, u_j' C^-1 u_k / 2 with u_j = dC/dlog p_j alpha.
     Returns None if C has no Cholesky factor.
     """
-    K = KernelMatrix(kernel, data.X, resources=resources)
-    C = K.dense(lower=True)
-    cholesky.diagonal(C)[:] += data.noise(noise)
-    residual = data.y - mean
-    with resources.threaded_blas(len(C)):
-        if not cholesky.factor(C):
+    # With its variance taken out, a radial kernel is the same numbers in any units.
+    scale = kernel.variance if isinstance(kernel, Radial) else 1.0
+    if isinstance(kernel, Radial):
+        kernel = kernel.with_values({"variance": 1.0})
+    each = np.maximum(noise + data.known, 1e-300)
+    with resources.threaded_blas(len(data)):
+        factored = _factor(kernel, data.X, each / (scale * data.weight), resources)
+        if factored is None:
             return None
+        K, C = factored
+        residual = (data.y - mean) / scale**0.5
         alpha = cholesky.solve(C, residual)
-        value = gaussian_evidence(cholesky.log_determinant(C), residual, alpha)
+        value = gaussian_evidence(
+            cholesky.log_determinant(C) + len(C) * np.log(scale), residual, alpha
+        )
         # The scatter among merged rows speaks of the noise alone.
-        each = np.maximum(noise + data.known, 1e-300)
         spare, scatter = counts - 1, data.scatter[:, 0] / each
         value -= 0.5 * (spare @ np.log(2 * np.pi * each) + scatter.sum())
         if not derivatives:
@@ -51,16 +59,35 @@ def block_evidence(
         half = cholesky.invert(C)
     cholesky.diagonal(half)[:] /= 2  # now C^-1 = half + half'
 
-    traces, tangents = K.derivatives(half, alpha[:, 0])
-    change = noise / data.weight
-    traces = np.append(traces, [half.diagonal() @ change, 0])
+    alpha, change, unit = alpha[:, 0], noise / (scale * data.weight), unit / scale**0.5
+    traces, by_kernel = K.derivatives(half, alpha)
+    tangents = np.empty((len(C), len(traces) + 2))
     # The mean's column is scaled to give its exact curvature; its gradient follows apart.
-    tangents = np.column_stack([tangents, change * alpha[:, 0], np.full(len(C), unit * 2**0.5)])
-    gradient = alpha[:, 0] @ tangents / 2 - traces
-    gradient[-1] = unit * alpha.sum()
-    curvature = tangents.T @ (half @ tangents)
+    tangents[:, :-2], tangents[:, -2], tangents[:, -1] = by_kernel, change * alpha, unit * 2**0.5
+    gradient = alpha @ tangents / 2
+    gradient[:-2] -= traces
+    gradient[-1] = unit * alpha.sum(dtype=float)
+    curvature = tangents.T @ (half @ tangents.astype(half.dtype, copy=False))
     curvature = (curvature + curvature.T) / 2
     share = noise / each
-    gradient[-2] += share @ (scatter - spare) / 2
+    gradient[-2] += share @ (scatter - spare) / 2 - half.diagonal() @ change
     curvature[-2, -2] += share**2 @ scatter / 2
     return Point(value, gradient, curvature)
+
+
+def _factor(
+    kernel: Kernel, X: Rows, noise: Array, resources: Resources
+) -> tuple[KernelMatrix, Array] | None:
+    """In float32 if the pivots show that the evidence keeps its digits, and else in float64."""
+    quick = isinstance(kernel, Radial) and len(noise) >= SINGLE_ROWS and noise.max() < 1e20
+    for error in (SINGLE_ERROR, 0.0) if quick else (0.0,):
+        K = KernelMatrix(kernel, X, resources=resources, error=error)
+        C = K.dense(lower=True)
+        cholesky.diagonal(C)[:] += noise
+        if cholesky.factor(C) and (
+            C.dtype == float or np.mean(C.diagonal() ** -2) < SINGLE_PRECISION
+        ):
+            return K, C
+        if C.dtype == float:
+            break
+    return None

@@ -19,9 +19,13 @@ from mercer.inference.posterior import Posterior, Problem, Settings, variance_sc
 from mercer.kernels import Kernel
 from mercer.linalg import cholesky
 from mercer.linalg.conjugate_gradients import Solution, conjugate_gradients
-from mercer.linalg.preconditioner import Preconditioner, landmark_whitener
+from mercer.linalg.preconditioner import Plan, Preconditioner, landmark_whitener
 
 BLOCK_ROWS, LEAST_RANK = 512, 32
+CHEAP_ROWS = 10_000  # with fewer, steps cost so little that the solve goes beyond tol
+SINGLE_CONDITION = 2e6
+LEAST_NOISE = 1e-11  # of the kernel's diagonal; with less the matrix is singular in float64
+FINEST = 1e-3  # of the target's spread; a smaller error counts as this
 KEPT_TILES = 10**9  # bytes
 
 
@@ -31,11 +35,12 @@ class LowRank:
 
     kernel: Kernel
     landmarks: Rows
+    jitter: float
     core: Array  # L^-1, with L L' the precision of the whitened landmark values
 
     @cached_property
     def whitener(self) -> Array:
-        return landmark_whitener(self.kernel, self.landmarks)
+        return landmark_whitener(self.kernel, self.landmarks, self.jitter)
 
     def variance(self, X: Rows, resources: Resources) -> Array:
         whitener = self.whitener
@@ -78,29 +83,28 @@ def fit(
     y, n = problem.residual(), len(problem.data)
     rng = np.random.default_rng(settings.seed)
     settings.report("preconditioning", f"{n:,} rows")
-    room = resources.memory // (16 * n)  # numbers per row, in half of the budget
-    largest = int((resources.memory / (100 * resources.threads)) ** 0.5)
-    size = max(LEAST_RANK, min(BLOCK_ROWS, room // 3, largest))
-    rank = min(n, max(LEAST_RANK, min(int(7 * n**0.5), room - size, largest)))
-    blocks = local_blocks(kernel.coordinates(X), size, n, rng)
-    preconditioner = Preconditioner(kernel, X, problem.row_noise(), rank, blocks, resources)
-
     # The variance at rows left out gives the size of a typical error, which `tol` is a share of.
     near = Neighbourhoods(problem)
-    low_rank: LowRank | None = LowRank(kernel, X[:rank], preconditioner.core)
-    rows = last_rows(n, min(CALIBRATING_ROWS, max(n - rank, 1)))
+    rows = last_rows(n, min(CALIBRATING_ROWS if settings.calibrate else 500, max(n // 2, 1)))
     count, variance = 1, kernel.diagonal(X[rows])
+    peak = max(float(variance.mean()), 1e-300)
+    noise = np.maximum(near.noise, LEAST_NOISE * peak)
     if n > 1:
         count = near.choose_count(resources, for_mean=False)
         variance = near.leave_out(rows, (count,), resources)[1][:, 0]
-    if low_rank and n > rank:
-        smooth = low_rank.variance(X[rows], resources)
-        if np.mean(smooth < variance) < 0.1:
-            low_rank = None
-        else:
-            variance = np.minimum(variance, smooth)
-    std = np.sqrt(np.maximum(variance + near.noise[rows], 1e-12 * np.mean(y**2) + 1e-300))
-    typical = float(np.quantile(std, 0.75))
+    plan = _plan(problem, peak, float(np.median(variance + noise[rows])), resources, rng)
+    preconditioner = Preconditioner(kernel, X, noise, plan, resources)
+
+    low_rank = LowRank(kernel, X[: plan.rank], plan.jitter, preconditioner.core)
+    tighter = n > 2 * plan.rank and count < n - 1
+    tighter = (
+        tighter
+        and np.mean(low_rank.variance(X[rows[:200]], resources) < 0.9 * variance[:200]) > 0.5
+    )
+    if tighter:
+        variance = np.minimum(variance, low_rank.variance(X[rows], resources))
+    std = np.sqrt(variance + noise[rows])
+    typical = max(float(np.quantile(std, 0.75)), FINEST * float(np.mean(y**2)) ** 0.5)
 
     B, start = y, None
     if settings.calibrate:
@@ -109,7 +113,9 @@ def fit(
     if isinstance(earlier, IterativePosterior):
         start = np.zeros(B.shape)
         start[: len(earlier.alpha), : y.shape[1]] = earlier.alpha
-    x, residual, steps = _solve(problem, preconditioner, B, start, typical, settings)
+    x, residual, steps = _solve(
+        problem, noise[:, None], preconditioner, B, start, typical, settings
+    )
     alpha = np.ascontiguousarray(x[:, : y.shape[1]])
 
     scale = earlier.variance_scale if earlier else 1.0
@@ -120,13 +126,31 @@ def fit(
         scale = variance_scale(alpha[rows] * std[:, None] / overstated)
     evidence = gaussian_evidence(preconditioner.log_determinant, y, alpha)
     reached = float(residual[: y.shape[1]].max() / typical)
-    posterior = IterativePosterior(problem, evidence, scale, count, alpha, low_rank, reached, steps)
+    posterior = IterativePosterior(
+        problem, evidence, scale, count, alpha, low_rank if tighter else None, reached, steps
+    )
     vars(posterior)["neighbourhoods"] = near
     return posterior
 
 
+def _plan(
+    problem: Problem, peak: float, variance: float, resources: Resources, rng: np.random.Generator
+) -> Plan:
+    """A worse-conditioned matrix gets float64 and more landmarks, within half of the budget."""
+    n = len(problem.data)
+    single = n * peak / variance < SINGLE_CONDITION and n > 2000 and 1e-15 < peak < 1e15
+    room = resources.memory // (n * (8 if single else 16))  # numbers for each row
+    largest = int((resources.memory / (100 * resources.threads)) ** 0.5)
+    size = max(LEAST_RANK, min(BLOCK_ROWS, room // 3, largest))
+    rank = min(n, max(LEAST_RANK, min(int((6 if single else 9) * n**0.5), room - size, largest)))
+    return Plan(
+        rank, local_blocks(problem.kernel.coordinates(problem.data.X), size, n, rng), single
+    )
+
+
 def _solve(
     problem: Problem,
+    noise: Array,
     preconditioner: Preconditioner,
     B: Array,
     start: Array | None,
@@ -136,8 +160,8 @@ def _solve(
     """In float32 if the error allows it, and on in float64 if a check shows that it did not."""
     kernel, X, resources = problem.kernel, problem.data.X, settings.resources
     n, targets = problem.data.y.shape
-    noise = problem.row_noise()[:, None]
-    goal = np.where(np.arange(B.shape[1]) < targets, settings.tol * typical, np.inf)
+    tol = settings.tol * min(1.0, n / CHEAP_ROWS)
+    goal = np.where(np.arange(B.shape[1]) < targets, tol * typical, np.inf)
     stopped = False
 
     def report(residual: Array) -> bool:
@@ -155,7 +179,7 @@ def _solve(
 
     # Entries wrong by `error` move a prediction by about error * peak * |alpha|.
     peak = max(float(kernel.diagonal(X[:256]).mean()), 1e-300)
-    first, precise = attempt(5 * settings.tol * typical**2 / (peak * n**0.5), start)
+    first, precise = attempt(5 * tol * typical**2 / (peak * n**0.5), start)
     if precise or stopped:
         return first
     rows = last_rows(n, 512)

@@ -39,8 +39,6 @@ def condition(
     kernel: Kernel, X: Rows, y: Array, noise: Array, queries: Rows, nearest: Array
 ) -> Conditionals:
     """`nearest` is (m, k) and indexes X, the centred y and the noise."""
-    from mercer.linalg.batched import whiten_each
-
     m, k = nearest.shape
     order = np.column_stack([np.arange(m * k).reshape(m, k), m * k + np.arange(m)])
     K = KernelMatrix(kernel, stack_rows([X[nearest.ravel()], queries])[order.ravel()])
@@ -50,6 +48,6 @@ def condition(
         diagonal += noise[nearest] + max(jitter, 1e-13) * diagonal
         vectors = np.concatenate([C[:, k:, :k], y[nearest].transpose(0, 2, 1)], axis=1)
         vectors = np.ascontiguousarray(vectors)
-        if whiten_each(C, vectors):
+        if cholesky.whiten_each(C, vectors):
             return Conditionals(vectors[:, 0], vectors[:, 1:], C[:, k, k])
     raise ValueError(cholesky.INDEFINITE)

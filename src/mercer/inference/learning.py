@@ -21,11 +21,12 @@ from mercer.kernels.summary import Summary
 from mercer.linalg.trust_region import Point, maximise
 
 FIRST_ROWS = 200
+RANDOM_ROWS = 1200  # up to here, growing random subsets serve in place of local blocks
 WHOLE_ROWS = 2000  # up to here, learning ends on the exact evidence of all rows
 # Rows in a block, and the most blocks: to find the optimum, to follow it, and to finish.
 SEARCH, FOLLOW, FINISH = (256, 16), (256, 64), (800, 20)
 ARD_COLUMNS = 256  # wider data gets a scale per column only with ard=True
-ROWS_PER_SCALE = 15  # with this many, a scale per column cannot overfit
+ROWS_PER_SCALE = 5  # with this many, the prior keeps a scale per column from overfitting
 MEAN_EVIDENCE = 5.0  # nats by which another prior mean must beat the training mean
 LEAST_NOISE = 1e-8  # of the target's variance
 
@@ -91,6 +92,11 @@ def learn(
     return model if noise is None else model._replace(noise=noise)
 
 
+def final_tolerance(rows: int) -> float:
+    """The gain in nats not worth another step: too small to show in predictions."""
+    return float(np.interp(rows, [100, 500, 1000, 100_000], [0.1, 0.5, 0.5, 50]))
+
+
 @dataclass
 class Search:
     request: Request
@@ -105,7 +111,7 @@ class Search:
         """Fit the first rows from each plausible start, and keep the best."""
         n, width = self.data.X.shape
         first = [slice(n if n <= 1.5 * FIRST_ROWS else FIRST_ROWS)]
-        tolerance = 0.05 if n <= 1.5 * FIRST_ROWS else 1.0
+        tolerance = final_tolerance(n) if n <= 1.5 * FIRST_ROWS else 1.5
         if not space.learn_kernel:
             return self.climb(Fit(space, space.origin()), first, tolerance)
 
@@ -153,9 +159,15 @@ class Search:
     def refine(self, fit: Fit) -> Fit:
         n, largest = len(self.data), self.largest_block()
         if n <= 1.5 * FIRST_ROWS:
-            return self.free_mean(fit, [slice(n)], 0.05)
+            return self.free_mean(fit, [slice(n)], final_tolerance(n))
+        if n <= min(RANDOM_ROWS, largest):
+            blocks = [slice(n // 2 if n > 3.5 * FIRST_ROWS else n)]
+            fit = self.scan(fit, blocks)
+            if n > 3.5 * FIRST_ROWS:
+                fit = self.settle(fit, blocks, 2.0)
+            return self.settle(fit, [slice(n)], final_tolerance(n))
         blocks = self.blocks(fit, *SEARCH)
-        fit = self.retry_shorter(self.settle(self.scan(fit, blocks), blocks, 1.0), blocks)
+        fit = self.retry_shorter(self.settle(self.scan(fit, blocks), blocks, 1.0))
         # Blocks favour the scales that formed them, so they are formed again until those rest.
         for _ in range(4 if n > WHOLE_ROWS else 0):
             before, fit = fit, self.settle(fit, self.blocks(fit, *FOLLOW), 2.0)
@@ -165,11 +177,13 @@ class Search:
         size, most = FINISH
         if n > 1.5 * size:
             blocks = self.blocks(fit, min(size, largest), most)
-            fit = self.settle(fit, blocks, 3e-4 * min(n, size * most))
+            fit = self.settle(fit, blocks, final_tolerance(min(n, size * most)))
         if self.request.whole or n <= min(WHOLE_ROWS, largest):
-            return self.settle(fit, [slice(n)], 3e-4 * n)
+            return self.settle(fit, [slice(n)], final_tolerance(n))
         if n <= 2 * WHOLE_ROWS:
-            return self.settle(fit, self.blocks(fit, min(WHOLE_ROWS, largest), most), 5e-4 * n)
+            return self.settle(
+                fit, self.blocks(fit, min(WHOLE_ROWS, largest), most), final_tolerance(n)
+            )
         return fit
 
     def settle(self, fit: Fit, blocks: list, tolerance: float) -> Fit:
@@ -186,17 +200,15 @@ class Search:
         objective = self.objective(fit, blocks)
         return Fit(fit.space, max([fit.position, *starts], key=objective.value))
 
-    def retry_shorter(self, fit: Fit, blocks: list) -> Fit:
-        """Real tables often have a second optimum, with some scales far shorter."""
-        start = fit.space.shift(fit.position, 1 / 8, 1 / 4)
+    def retry_shorter(self, fit: Fit) -> Fit:
+        """Real tables often have a second optimum, where the shortest scales are far shorter."""
         if not fit.space.learn_kernel or self.stopped:
             return fit
-        other = self.climb(Fit(fit.space, start), blocks, 1.0)
-        if np.abs(other.position - fit.position).max() < 0.5:
-            return fit
-        own = self.blocks(other, *SEARCH)
-        other = self.climb(other, own, 1.0)
-        objective = self.objective(fit, own + self.blocks(fit, *SEARCH))  # fair to both
+        other = Fit(fit.space, fit.space.shift(fit.position, 1 / 8, 1 / 4, contrast=2.0))
+        for tolerance in (1.5, 1.0):
+            blocks = self.blocks(other, *SEARCH)
+            other = self.climb(other, blocks, tolerance)
+        objective = self.objective(fit, blocks + self.blocks(fit, *SEARCH))  # fair to both
         return max(fit, other, key=lambda fit: objective.value(fit.position))
 
     def free_mean(self, fit: Fit, blocks: list, tolerance: float) -> Fit:

@@ -18,7 +18,7 @@ from mercer.inference.progress import silent
 from mercer.linalg import cholesky
 
 COUNTS = (31, 63, 127, 255)  # with the query, each fills whole vectors
-CHOOSING_ROWS, CALIBRATING_ROWS = 512, 4000
+CHOOSING_ROWS, CALIBRATING_ROWS = 384, 3500
 UNION_ROWS = 4000  # the most neighbours that a covariance conditions on
 
 
@@ -77,7 +77,7 @@ class Neighbourhoods:
         rows = last_rows(len(self.y), CHOOSING_ROWS)
         errors, variances = self.leave_out(rows, COUNTS, resources)
         total = variances + self.noise[rows, None] + 1e-300
-        enough = np.log(total / total[:, -1:]).mean(axis=0) < (0.005 if for_mean else 0.01)
+        enough = np.log(total / total[:, -1:]).mean(axis=0) < 0.015
         if for_mean:
             changes = ((errors - errors[:, -1:]) ** 2).sum(axis=(0, 2))
             enough &= changes <= 0.01 * (errors[:, -1] ** 2).sum()

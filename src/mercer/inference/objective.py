@@ -79,13 +79,18 @@ class Space:
         lower[MEAN], upper[MEAN] = self.mean_range
         return lower, upper
 
-    def shift(self, position: Array, lengthscale: float, noise: float) -> Array:
-        """The position with length scales and noise multiplied by these, as far as bounds allow."""
+    def shift(
+        self, position: Array, lengthscale: float, noise: float, contrast: float = 1
+    ) -> Array:
+        """Multiply the length scales, the noise, and the differences between columns' scales."""
         position = position.copy()
         position[NOISE] += np.log(noise)
         for name, places in self.places.items():
             if name.endswith("lengthscale"):
-                position[places] += np.log(lengthscale)
+                middle = position[places].mean()
+                position[places] = (
+                    middle + np.log(lengthscale) + contrast * (position[places] - middle)
+                )
         return np.clip(position, *self.bounds())
 
     def at(self, position: Array) -> Model:

@@ -152,7 +152,9 @@ class Formula(Kernel):
         return {prefix: self}
 
     def with_values(self, values: dict[str, Any]) -> Self:
-        return replace(self, **values)
+        kernel = object.__new__(type(self))
+        kernel.__dict__ = self.__dict__ | values
+        return kernel
 
     def resolve(self, data: Summary | None = None, names: Sequence[str] | None = None) -> Self:
         fixed = (self.fixed,) if isinstance(self.fixed, str) else tuple(self.fixed)

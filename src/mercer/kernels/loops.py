@@ -149,25 +149,27 @@ def loops(profile: Any) -> Loops:
         The derivatives are by each column's log length scale, and lastly f itself.
         """
         panel, point, r2 = _workspace(A)
-        value, slope, last = np.empty(PANEL), np.empty(PANEL), A.shape[1]
+        value, slope, last = np.empty_like(r2), np.empty_like(r2), A.shape[1]
+        zero, far = A.dtype.type(0), A.dtype.type(FAR)
         for start in range(0, rows[1], PANEL):
             _transpose(A, start, min(PANEL, rows[1] - start), panel)
             for i in range(max(rows[0], start), rows[1]):
                 count, own = min(PANEL, i + 1 - start), v[i]
                 _distances(A, i, panel, count, point, r2)
                 for j in range(count):
-                    values = profile(min(r2[j], FAR))
-                    value[j], slope[j] = values[0], -2.0 * values[1]
+                    values = profile(min(r2[j], far))
+                    value[j], slope[j] = values[0], -(values[1] + values[1])
                 for k in range(last):
-                    trace, product, place = 0.0, 0.0, point[k]
+                    trace, product, place = zero, zero, point[k]
                     for j in range(count):
-                        column, entry = np.uint64(start + j), slope[j] * (place - panel[k, j]) ** 2
+                        column, gap = np.uint64(start + j), place - panel[k, j]
+                        entry = slope[j] * gap * gap
                         trace += entry * G[i, column]
                         product += entry * v[column]
                         tangents[k, column] += entry * own
                     traces[k] += trace
                     tangents[k, i] += product
-                trace = product = 0.0
+                trace = product = zero
                 for j in range(count):
                     column = np.uint64(start + j)
                     trace += value[j] * G[i, column]

@@ -76,7 +76,7 @@ class Radial(Scaled):
         if X.shape[1] > NARROW and not (is_dense(X) and is_dense(Z)):
             return scale_columns(X, factor), scale_columns(Z, factor)
         same, Z = X is Z, dense(Z)
-        origin = Z[:64].mean(axis=0)
+        origin = Z[:16].sum(axis=0) / min(len(Z), 16)
         B = np.multiply(Z - origin, factor, order="C")
         return B if same else np.multiply(dense(X) - origin, factor, order="C"), B
 

@@ -1,20 +1,21 @@
 """Cholesky factors of row-major matrices, in place. Only the lower triangle is read."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from mercer.arrays import Array
-from mercer.linalg.lapack import call
+from mercer.linalg.lapack import PRECISIONS, address, call
 
 JITTERS = (0.0, 1e-12, 1e-10, 1e-8, 1e-6, 1e-4)  # relative to the mean of the diagonal
-SMALLEST_SPLIT = 48
+COMPILED_ORDER = 100
 INDEFINITE = "the kernel matrix is not positive definite: check the kernel's formula"
 
 
 def factor(C: Array) -> bool:
     """Overwrite C's lower triangle with L, where L L' = C. False if C is not positive definite."""
-    return call("potrf", b"U", len(C), C, info=True) == 0 and bool(np.isfinite(C.trace()))
+    return call("potrf", b"U", len(C), C, info=True) == 0 and math.isfinite(C[-1, -1])
 
 
 def factor_with_jitter(build: Callable[[], Array]) -> tuple[Array, float]:
@@ -51,19 +52,29 @@ def multiply(W: Array, rows: Array) -> Array:
 
 def solve(L: Array, B: Array) -> Array:
     """(L L')^-1 B, for B of shape (n, k)."""
-    rows = np.array(B.T, order="C")
-    call("potrs", b"U", len(L), len(rows), L, rows, info=True)
+    rows = np.array(B.T, L.dtype, order="C")
+    if len(rows) > 1:
+        call("potrs", b"U", len(L), len(rows), L, rows, info=True)
+    else:  # three times as fast; a column's leading dimension serves as the increment
+        for transposed in (b"T", b"N"):
+            call("trsv", b"U", transposed, b"N", len(L), L, rows.reshape(-1, 1))
     return rows.T
 
 
 def log_determinant(L: Array) -> float:
-    return 2 * float(np.log(L.diagonal()).sum())
+    return 2 * float(np.log(L.diagonal(), dtype=float).sum())
 
 
 def invert_factor(L: Array) -> Array:
     """Overwrite L with L^-1, with zeros above the diagonal."""
-    _invert_triangle(L)
-    call("laset", b"L", len(L) - 1, len(L) - 1, 0.0, 0.0, L[:, 1:])
+    if len(L) < COMPILED_ORDER:
+        call("trtri", b"U", b"N", len(L), L, info=True)
+        call("laset", b"L", len(L) - 1, len(L) - 1, 0.0, 0.0, L[:, 1:])
+    else:
+        from mercer.linalg import loops
+
+        trmm = address(PRECISIONS[L.dtype.char][0] + "trmm")
+        loops.invert_triangle(trmm, L, *_scalars(), np.empty(2, L.dtype))
     return L
 
 
@@ -73,14 +84,16 @@ def invert(L: Array) -> Array:
     return L
 
 
-def _invert_triangle(L: Array) -> None:
-    # OpenBLAS inverts small triangles at a fraction of the rate at which it multiplies them.
-    if len(L) < 2 * SMALLEST_SPLIT:
-        call("trtri", b"U", b"N", len(L), L, info=True)
-        return
-    half = len(L) // 16 * 8
-    first, corner, second = L[:half, :half], L[half:, :half], L[half:, half:]
-    _invert_triangle(first)
-    _invert_triangle(second)
-    call("trmm", b"L", b"U", b"N", b"N", half, len(second), -1.0, first, corner)
-    call("trmm", b"R", b"U", b"N", b"N", half, len(second), 1.0, second, corner)
+def whiten_each(C: Array, vectors: Array) -> bool:
+    """Factor the leading k x k of each C[b] = L L', and put L^-1 v in place of its vectors.
+
+    C is (batch, > k, > k) and `vectors` is (batch, any, k). False if a factor does not exist.
+    """
+    from mercer.linalg import loops
+
+    return loops.whiten_each(address("dpotrf"), C, vectors, *_scalars())
+
+
+def _scalars() -> tuple[Array, Array]:
+    """Room for LAPACK's letters and integers. Compiled code would free its own too early."""
+    return np.empty(4, np.uint8), np.empty(3, np.int32)

@@ -33,16 +33,18 @@ def conjugate_gradients(
     x = np.zeros(B.shape) if start is None else start.copy()
     residual = B.copy() if start is None else B - multiply(x)
     best, least = x.copy(), residual.copy()
-    direction, previous = np.zeros(B.shape), np.zeros(B.shape[1])
+    direction = image = np.zeros(B.shape)
+    curvature = np.zeros(B.shape[1])
     for steps in range(most_steps + 1):
         size = np.sqrt(np.mean(least**2, axis=0))
         if np.all(size <= goal) or steps == most_steps or (steps and report(size)):
             break
         preconditioned = precondition(residual)
-        energy = _dot(residual, preconditioned)
-        direction = preconditioned + _ratio(energy, previous) * direction
-        image, previous = multiply(direction), energy
-        length = _ratio(energy, _dot(direction, image))
+        # Conjugating explicitly tolerates rounding in the preconditioner (Notay, 2000).
+        direction = preconditioned - _ratio(_dot(preconditioned, image), curvature) * direction
+        image = multiply(direction)
+        curvature = _dot(direction, image)
+        length = _ratio(_dot(direction, residual), curvature)
         x += length * direction
         residual -= length * image
         change = residual - least

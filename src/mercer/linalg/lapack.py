@@ -5,11 +5,13 @@ them. A row-major lower triangle is LAPACK's column-major upper one.
 """
 
 import ctypes
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 from scipy.linalg import cython_blas, cython_lapack
+
+PRECISIONS = {"f": ("s", ctypes.c_float), "d": ("d", ctypes.c_double)}
 
 _name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
@@ -20,27 +22,45 @@ _pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
 
 
 @cache
-def routine(name: str, arguments: int) -> Any:
+def address(name: str) -> int:
     modules: tuple[Any, Any] = cython_blas, cython_lapack
     capsule = (modules[0].__pyx_capi__ | modules[1].__pyx_capi__)[name]
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(_pointer(capsule, _name(capsule)))
+    return _pointer(capsule, _name(capsule))
+
+
+@cache
+def _routine(name: str, arguments: int) -> Any:
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(address(name))
 
 
 def call(name: str, *arguments: Any, info: bool = False) -> int:
-    """Call a float64 routine. A 2-D array stands for its address and its leading dimension."""
-    status = ctypes.c_int()
+    """Call the routine in the precision of the last argument, which is an array.
+
+    Each 2-D array stands for its address and its leading dimension.
+    """
+    dtype = arguments[-1].dtype
+    prefix, real = PRECISIONS[dtype.char]
     passed: list[Any] = []
     for argument in arguments:
-        if isinstance(argument, np.ndarray):
-            if argument.dtype != float or (argument.shape[1] > 1 and argument.strides[1] != 8):
-                raise TypeError("LAPACK needs float64 rows that are contiguous")
-            lead = max(argument.strides[0] // 8, argument.shape[1], 1)
-            passed += [argument.ctypes.data, ctypes.byref(ctypes.c_int(lead))]
-        elif isinstance(argument, bytes):
+        kind = type(argument)
+        if kind is int:
+            passed.append(_integer(argument))
+        elif kind is float:
+            passed.append(ctypes.byref(real(argument)))
+        elif kind is bytes:
             passed.append(argument)
         else:
-            kind = ctypes.c_double if isinstance(argument, float) else ctypes.c_int
-            passed.append(ctypes.byref(kind(argument)))
-    passed += [ctypes.byref(status)] * info
-    routine("d" + name, len(passed))(*passed)
+            (lead, step), width = argument.strides, argument.shape[1]
+            if argument.dtype != dtype or (width > 1 and step != dtype.itemsize):
+                raise TypeError("LAPACK needs contiguous rows of one precision")
+            passed += [argument.ctypes.data, _integer(max(lead // dtype.itemsize, width, 1))]
+    status = ctypes.c_int()
+    if info:
+        passed.append(ctypes.byref(status))
+    _routine(prefix + name, len(passed))(*passed)
     return status.value
+
+
+@lru_cache(maxsize=256)
+def _integer(value: int) -> Any:
+    return ctypes.byref(ctypes.c_int(value))

@@ -1,5 +1,7 @@
 """An approximation of K + diag(noise): a Nystroem part, and the exact rest within local blocks."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from mercer.arrays import Array, Rows
@@ -8,45 +10,50 @@ from mercer.engine.resources import Resources
 from mercer.kernels import Kernel
 from mercer.linalg import cholesky
 
-LANDMARK_JITTER = 1e-9
+
+class Plan(NamedTuple):
+    rank: int  # the first rows are the landmarks
+    blocks: list[Array]
+    single: bool  # float32, for a matrix that is well enough conditioned
+
+    @property
+    def jitter(self) -> float:
+        """On the landmarks' kernel matrix, relative to its diagonal."""
+        return 1e-5 if self.single else 1e-9
 
 
-def landmark_whitener(kernel: Kernel, landmarks: Rows) -> Array:
+def landmark_whitener(kernel: Kernel, landmarks: Rows, jitter: float) -> Array:
     """L^-1, with L L' = K(landmarks, landmarks). It turns kernel values into features."""
 
     def build() -> Array:
         K = KernelMatrix(kernel, landmarks).dense(lower=True)
-        cholesky.diagonal(K)[:] += LANDMARK_JITTER * K.trace() / len(K)
+        cholesky.diagonal(K)[:] += jitter * K.trace() / len(K)
         return K
 
     return cholesky.invert_factor(cholesky.factor_with_jitter(build)[0])
 
 
 class Preconditioner:
-    """Applies (F F' + D)^-1 by Woodbury's identity. The first `rank` rows are the landmarks.
-
-    It holds n * (rank + block size) numbers.
-    """
+    """Applies (F F' + D)^-1 by Woodbury's identity. It holds n * (rank + block size) numbers."""
 
     def __init__(
-        self,
-        kernel: Kernel,
-        X: Rows,
-        noise: Array,
-        rank: int,
-        blocks: list[Array],
-        resources: Resources,
+        self, kernel: Kernel, X: Rows, noise: Array, plan: Plan, resources: Resources
     ) -> None:
+        rank, blocks, landmarks = plan.rank, plan.blocks, X[: plan.rank]
         self.blocks, self.resources = blocks, resources
-        landmarks = X[:rank]
-        whitener = landmark_whitener(kernel, landmarks)
+        self.dtype, error = (np.float32, 1e-6) if plan.single else (np.float64, 0.0)
+        whitener = landmark_whitener(kernel, landmarks, plan.jitter).astype(self.dtype, copy=False)
+
+        def values(rows: Array, Z: Rows | None = None) -> Array:
+            K = KernelMatrix(kernel, X[rows], Z, error=error).dense()
+            return K.astype(self.dtype, copy=False)
 
         def prepare(rows: Array) -> tuple[Array, Array, float, Array]:
-            features = cholesky.multiply(whitener, KernelMatrix(kernel, X[rows], landmarks).dense())
+            features = cholesky.multiply(whitener, values(rows, landmarks))
 
             def build() -> Array:
-                rest = KernelMatrix(kernel, X[rows]).dense()
-                floor = 1e-12 * rest.trace() / len(rest)
+                rest = values(rows)
+                floor = 100 * np.finfo(self.dtype).eps * rest.trace() / len(rest)
                 rest -= features @ features.T
                 cholesky.diagonal(rest)[:] += noise[rows] + floor
                 return rest
@@ -68,18 +75,22 @@ class Preconditioner:
         self.core = cholesky.invert_factor(core)  # L^-1, with L L' = I + F' D^-1 F
 
     def __call__(self, R: Array) -> Array:
+        scale = np.abs(R).max(axis=0, initial=1e-300)
+        vectors = (R / scale).T.astype(self.dtype)
+
+        # A matrix product with so few vectors is slower than one pass for each.
         def forward(index: int) -> tuple[Array, Array]:
             W, G = self.parts[index]
-            whitened = W @ R[self.blocks[index]]
-            return whitened, G @ whitened
+            whitened = np.matvec(W, vectors[:, self.blocks[index]])
+            return whitened, np.matvec(G, whitened).astype(float)
 
         def backward(index: int) -> None:
             W, G = self.parts[index]
-            out[self.blocks[index]] = ((whitened[index].T - weights.T @ G) @ W).T
+            out[self.blocks[index]] = np.vecmat(whitened[index] - np.vecmat(weights, G), W).T
 
         indices = range(len(self.blocks))
         whitened, projections = zip(*self.resources.map(forward, indices), strict=True)
-        weights = self.core.T @ (self.core @ sum(projections))
+        weights = np.vecmat(np.matvec(self.core, sum(projections)), self.core).astype(self.dtype)
         out = np.empty(R.shape)
         self.resources.run(backward, indices)
-        return out
+        return out * scale

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from mercer.arrays import Array
 
 LONGEST_STEP = 2.0  # in any one coordinate
 REMEMBERED_STEPS = 4
+DAMPINGS = np.append(0, 1.3 ** np.arange(-60, 1))[:, None]  # relative to one that is always enough
 
 
 class Point(NamedTuple):
@@ -67,24 +69,25 @@ def _corrected(curvature: Array, history: deque[tuple[Array, Array]]) -> Array:
         if observed < 0.2 * modelled:
             share = 0.8 * modelled / (modelled - observed)
             change, observed = share * change + (1 - share) * expected, 0.2 * modelled
-        curvature = (
-            curvature
-            + np.outer(change, change) / observed
-            - np.outer(expected, expected) / modelled
+        gained, lost = (
+            change[:, None] * (change / observed),
+            expected[:, None] * (expected / modelled),
         )
+        curvature = curvature + gained - lost
     return curvature
 
 
 def _step(gradient: Array, curvature: Array, lower: Array, upper: Array, radius: float) -> Array:
     """The Newton step of the coordinates that no bound holds, damped to lie within the radius."""
     free = ~(((lower > -1e-9) & (gradient < 0)) | ((upper < 1e-9) & (gradient > 0)))
-    step = np.zeros(len(gradient))
-    if free.any():
-        values, vectors = np.linalg.eigh(curvature[np.ix_(free, free)])
-        pull = vectors.T @ gradient[free]
-        most = np.linalg.norm(pull) / max(radius, 1e-12) + 1e-12
-        dampings = np.append(0, most * 1.3 ** np.arange(-60, 1))
-        steps = (pull / (np.maximum(values, 1e-12) + dampings[:, None])) @ vectors.T
-        inside = np.abs(steps).max(axis=1) <= radius
-        step[free] = steps[inside.argmax() if inside.any() else -1]
-    return np.clip(step, lower, upper)
+    step, pull, curvature = np.zeros(len(gradient)), gradient[free], curvature[free][:, free]
+    if len(pull):
+        _, newton, failed = lapack.dposv(curvature, pull)
+        if failed or np.abs(newton).max() > radius:
+            values, vectors = np.linalg.eigh(curvature)
+            most = (pull @ pull) ** 0.5 / max(radius, 1e-12) + 1e-12
+            steps = (pull @ vectors / (np.maximum(values, 1e-12) + most * DAMPINGS)) @ vectors.T
+            inside = np.abs(steps).max(axis=1) <= radius
+            newton = steps[inside.argmax() if inside.any() else -1]
+        step[free] = newton
+    return np.minimum(np.maximum(step, lower), upper)

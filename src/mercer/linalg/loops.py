@@ -1,0 +1,95 @@
+"""Compiled loops around LAPACK, where calls from Python would cost more than the arithmetic."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic
+
+from mercer.arrays import Array
+
+OPTIONS: dict[str, Any] = {
+    "cache": True,
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"contract", "reassoc"},
+}
+LEAF = 32
+U, L, R, N = b"ULRN"
+
+
+def _foreign_call(context: Any, routine: Any, addresses: Any) -> Any:
+    """Call the routine at an address with a tuple of addresses."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer = context.get_value_type(types.voidptr)
+        kind = ir.FunctionType(ir.VoidType(), [pointer] * len(addresses))
+        values = [builder.extract_value(arguments[1], index) for index in range(len(addresses))]
+        function = builder.inttoptr(arguments[0], kind.as_pointer())
+        builder.call(function, [builder.inttoptr(value, pointer) for value in values])
+
+    return types.void(routine, addresses), generate
+
+
+_call: Any = intrinsic(_foreign_call)
+
+
+@njit(inline="always")
+def _at(array: Array, offset: int) -> int:
+    return np.int64(array.ctypes.data) + offset * array.itemsize  # type: ignore[return-value]
+
+
+@njit(**OPTIONS)
+def invert_triangle(trmm: int, W: Array, letters: Array, sizes: Array, signs: Array) -> None:
+    """Invert the lower triangle in place, and clear the rest: small leaves, then pairs of them.
+
+    OpenBLAS inverts small triangles at a fraction of the rate at which it multiplies them. The
+    last three arguments are room for its scalars.
+    """
+    order, row = len(W), np.empty(LEAF, W.dtype)
+    for i in range(order):
+        start, pivot = np.uint64(i // LEAF * LEAF), 1 / W[i, i]
+        for j in range(LEAF):
+            row[j] = 0
+        for k in range(i % LEAF):
+            above, entry = start + np.uint64(k), W[i, start + np.uint64(k)]
+            for j in range(min(LEAF, order - i // LEAF * LEAF)):
+                row[j] += entry * W[above, start + np.uint64(j)]
+        for j in range(i % LEAF):
+            W[i, start + np.uint64(j)] = -pivot * row[j]
+        W[i, i] = pivot
+        for j in range(order - i - 1):
+            W[i, np.uint64(i + 1 + j)] = 0
+    letters[0], letters[1], letters[2], letters[3] = U, N, L, R
+    signs[0], signs[1], sizes[2] = -1, 1, order
+    upper, plain, lead, size = _at(letters, 0), _at(letters, 1), _at(sizes, 2), LEAF
+    while size < order:
+        for first in range(0, order - size, 2 * size):
+            second = first + size
+            sizes[0], sizes[1] = size, min(size, order - second)
+            shape = (upper, plain, plain, _at(sizes, 0), _at(sizes, 1))
+            corner = (_at(W, second * order + first), lead)
+            for side in range(2):
+                triangle = (_at(signs, side), _at(W, (first + side * size) * (order + 1)), lead)
+                _call(trmm, (_at(letters, 2 + side),) + shape + triangle + corner)  # noqa: RUF005
+        size *= 2
+
+
+@njit(**OPTIONS)
+def whiten_each(potrf: int, C: Array, vectors: Array, letters: Array, sizes: Array) -> bool:
+    """Factor the leading k x k of each C[b] = L L', and put L^-1 v in place of its vectors."""
+    size, lead = vectors.shape[2], C.shape[2]
+    letters[0], sizes[0], sizes[1] = U, size, lead
+    for b in range(len(C)):
+        matrix = _at(C, b * lead * lead)
+        _call(potrf, (_at(letters, 0), _at(sizes, 0), matrix, _at(sizes, 1), _at(sizes, 2)))
+        if sizes[2]:
+            return False
+        for v in range(vectors.shape[1]):
+            for i in range(size):
+                total = 0.0
+                for j in range(i):
+                    total += C[b, i, j] * vectors[b, v, j]
+                vectors[b, v, i] = (vectors[b, v, i] - total) / C[b, i, i]
+    return True
