@@ -105,9 +105,10 @@ def test_repeats_of_a_discrete_target_are_measurements(rng):
     assert_allclose(std, 0.5, atol=0.02)
 
 
-def test_weight_zero_drops_the_row(waves):
-    data = waves()
-    weight = np.arange(150) % 3 > 0
+@pytest.mark.parametrize("rows", [150, 1200])
+def test_weight_zero_drops_the_row(rows, waves):
+    data = waves(rows)
+    weight = np.arange(rows) % 3 > 0
     spoiled = moments(
         np.where(weight[:, None], data.X, 1e6),
         np.where(weight, data.y, 1e6),
@@ -154,6 +155,12 @@ def test_the_prior_mean_moves_to_a_floor(rng):
     X = rng.uniform(-6, 6, (300, 2)) * rng.choice([0.15, 1], (300, 1))
     y = 5 * np.exp(-((X**2).sum(axis=1) ** 2)) * (1 + np.sin(6 * X[:, 0]) / 2)
     assert abs(GPRegressor().fit(X, y + 0.05 * rng.normal(size=300)).mean_) < y.mean() / 2
+
+
+def test_a_wild_input_does_not_set_the_scale(waves):
+    data = waves()
+    data.X[3, 0] = -999_999
+    assert_good(GPRegressor().fit(data.X, data.y), data.X_test, data.y_test)
 
 
 def test_an_outlier_is_named(waves):

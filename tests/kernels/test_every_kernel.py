@@ -48,7 +48,7 @@ def given(request):
 def case(request, given, rng):
     X, Z = rng.normal(size=(2, *request.param)) * (rng.random((2, *request.param)) < 0.8)
     X[:, 0], Z[:, 0] = rng.normal(size=(2, len(X)))
-    return given.resolve(Summary.of(X, X[:, 0], 1.7, None)), X, Z[:-3]
+    return given.resolve(Summary.of(X, X[:, 0], 1.7)), X, Z[:-3]
 
 
 def nudged(kernel, step):
@@ -113,7 +113,7 @@ def test_sparse_rows_equal_dense(case, rng):
 @pytest.mark.parametrize(("error", "tolerance"), [(0, 1e-11), (1e-4, 1e-4)])
 def test_products_equal_the_matrix(given, error, tolerance, rng):
     X, V = rng.normal(size=(700, 3)), rng.normal(size=(700, 6))
-    kernel = given.resolve(Summary.of(X, V[:, 0], 1.7, None))
+    kernel = given.resolve(Summary.of(X, V[:, 0], 1.7))
     K = np.vstack([kernel(rows, X) for rows in np.split(X, 70)])  # small tiles are not compiled
     with reserve(n_jobs=2) as resources:
         for matrix, expected in [

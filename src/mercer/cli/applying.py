@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from mercer.arrays import Array
+from mercer.cli import note
 from mercer.cli.files import refuse_overwrite, split_target
 from mercer.estimators import cells
 from mercer.estimators.encoder import TableEncoder
@@ -34,11 +35,25 @@ class SavedModel:
         self.columns = list(steps[0].feature_names_in_)
 
     def predict(self, table: pd.DataFrame) -> tuple[Array, Array]:
-        if not self.encodes:
+        if self.encodes:
+            _note_unfamiliar(self.model[0], table)
+        else:
             found = {name: table[cells.find_column(name, table.columns)] for name in self.columns}
             table = pd.DataFrame({name: cells.numbers(column) for name, column in found.items()})
         mean, std = self.model.predict(table, return_std=True)
         return mean.ravel(), std.ravel()
+
+
+def _note_unfamiliar(encoder: TableEncoder, table: pd.DataFrame) -> None:
+    for column in encoder.columns_:
+        if column.kind != "unused":
+            odd = column.unfamiliar(table[cells.find_column(column.name, table.columns)])
+            if odd.any():
+                what = "a rare or new level" if column.levels else "a gap, taken as the median,"
+                first = table.index[odd][0]
+                note(
+                    f"{column.name!r} has {what} in {odd.sum():,} rows, the first on line {first}."
+                )
 
 
 def predict(model: Path, table: Path, output: Path | None, level: float, **reading: Any) -> None:

@@ -60,7 +60,7 @@ class FusedTiles(ProfileTiles):
 
     def __init__(self, kernel: Radial, X: Rows, Z: Rows, dtype: Any) -> None:
         super().__init__(kernel, X, Z, dtype)
-        self.height, self.width = 256, 512
+        self.height, self.width = (512, 256) if len(self.A) > 8000 else (256, 512)
 
     def block(self, rows: Any, columns: Any) -> Array:
         A, B = self.A[rows], self.B[columns]

@@ -27,10 +27,15 @@ def fold(text: Any) -> str:
     return " ".join(plain.split()).casefold()
 
 
+def name_key(name: Any) -> str:
+    """Makes "Model Year" and "model_year" one name."""
+    return fold(re.sub(r"[_-]", " ", str(name)))
+
+
 def find_column(name: Hashable, columns: Sequence[Any]) -> Any:
     if name in columns:
         return name
-    matches = [column for column in columns if fold(column) == fold(name)]
+    matches = [column for column in columns if name_key(column) == name_key(name)]
     if len(matches) != 1:
         shown = ", ".join(map(repr, list(columns)[:30])) + ", ..." * (len(columns) > 30)
         raise ValueError(f"there is no column {name!r}; the columns are {shown}")
@@ -69,7 +74,7 @@ def labels(cells: pd.Series) -> Array:
 
     def label(text: str) -> str:
         value = _number(text)
-        return "" if text in GAPS else f"{value:.15g}" if abs(value) < 1e15 else text
+        return "" if text in GAPS else f"{value:.15g}" if abs(value) < 1e15 else text.rstrip(".")
 
     return np.array([label(text) for text in texts], dtype=object)[codes]
 
@@ -81,7 +86,12 @@ def date_format(cells: pd.Series, preferred: str | None = None) -> str | None:
     texts = pd.Series(
         [text.upper() for text in _distinct(cells)[1] if text not in GAPS], dtype=object
     )
-    samples = [text for text in texts[:20] if DATE_LIKE.match(text)]
+    samples = [
+        case(text)
+        for text in texts[:20]
+        if DATE_LIKE.match(text)
+        for case in (str.upper, str.title)
+    ]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # it warns when a date rules out the order asked for
         guesses = {

@@ -33,11 +33,20 @@ class Column:
             return [f"{self.name}={level}" for level in self.levels]
         return [str(self.name)] + [f"{self.name} is missing"] * self.marks_gaps
 
+    def unfamiliar(self, cells: pd.Series) -> Array:
+        """Which cells hold a level, or a gap, that has no column of its own."""
+        if self.kind == "category":
+            return ~self.encode(cells).any(axis=1)
+        return np.isnan(self._values(cells)) & (not self.marks_gaps)
+
+    def _values(self, cells: pd.Series) -> Array:
+        return read.days(cells, self.date_format) if self.kind == "date" else read.numbers(cells)
+
     def encode(self, cells: pd.Series) -> Array:
         if self.kind == "category":
             codes = pd.Index(self.levels, dtype=object).get_indexer(read.labels(cells))
             return codes[:, None] == np.arange(len(self.levels))
-        values = read.days(cells, self.date_format) if self.kind == "date" else read.numbers(cells)
+        values = self._values(cells)
         gaps = np.isnan(values)
         return np.column_stack([np.where(gaps, self.fill, values)] + [gaps] * self.marks_gaps)
 

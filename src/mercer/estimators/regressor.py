@@ -16,14 +16,12 @@ from mercer.estimators.reporting import Reporter
 from mercer.estimators.scores import interval
 from mercer.inference import regression
 from mercer.inference.learning import Request
-from mercer.inference.observations import Observations
 from mercer.inference.posterior import Settings
 from mercer.inference.regression import Batch, Regression
 from mercer.kernels import Kernel, Matern
 from mercer.linalg import cholesky
 
-# `partial_fit` learns again until it has this many distinct rows for each parameter.
-SETTLED_ROWS_EACH, SETTLED_ROWS = 50, (200, 2000)
+GROWTH = 1.2  # an unsettled `partial_fit` learns again when its rows have grown by this factor
 
 
 class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
@@ -72,7 +70,8 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
     """
 
     regressions_: list[Regression]
-    early_rows_: Batch | None
+    early_rows_: Batch | None  # kept while they are too few to settle the kernel
+    learned_rows_: int
 
     def __init__(
         self,
@@ -172,38 +171,25 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
             validation.check_seed(self.random_state),
         )
         requests = self._requests(batch.y.shape[1])
+        early = batch if first else self.early_rows_ and self.early_rows_.join(batch)
+        learning = first or (early is not None and len(early.y) >= GROWTH * self.learned_rows_)
         with reserve(self.memory, self.n_jobs) as resources:
             report = Reporter(self, X, y)
             settings = Settings(resources, report, seed, tol, calibrate=False)
-            relearn = first or self.early_rows_ is not None
-            if not first and self.early_rows_ is not None:
-                batch = self.early_rows_.join(batch)
-            data = [
-                Observations.merge(*batch._replace(y=y), seed)
-                for y in np.hsplit(batch.y, len(requests if relearn else self.regressions_))
-            ]
-            if not relearn:
-                data = [
-                    old.posterior.problem.data + new
-                    for old, new in zip(self.regressions_, data, strict=True)
-                ]
-            method = regression.choose_method(self.method, data[0].X, len(data), resources)
-            if relearn:
-                parts = [
-                    regression.fit(*pair, method, settings)
-                    for pair in zip(requests, data, strict=True)
-                ]
+            if early is not None and learning:
+                parts, method = regression.fit(requests, early, self.method, settings)
             else:
-                parts = [
-                    regression.extend(*pair, method, settings)
-                    for pair in zip(self.regressions_, data, strict=True)
-                ]
+                parts, method = regression.extend(self.regressions_, batch, self.method, settings)
 
         if first:
             self.n_targets_, self.flat_target_ = batch.y.shape[1], flat
             self.target_name_ = y.name if isinstance(getattr(y, "name", None), str) else None
-        self.regressions_, self.method_, self.n_iter_ = parts, method, report.steps
-        self.early_rows_ = self._early_rows(batch, len(data[0])) if relearn else None
+        if early is not None and learning:
+            self.learned_rows_ = len(early.y)
+            settled = requests[0].settled() or parts[0].is_settled(len(early.y))
+            early = None if settled else Batch(*(part.copy() for part in early))
+        self.regressions_, self.early_rows_ = parts, early
+        self.method_, self.n_iter_ = method, report.steps
         reached = max(getattr(part.posterior, "reached", 0.0) for part in parts)
         if reached > tol:
             message = f"the solver stopped at a residual of {reached:.3g}, short of tol={tol:g}"
@@ -238,15 +224,6 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
         ]
         alike = len(set(noises)) == len(set(means)) == 1
         return requests[:1] if alike and requests[0].settled() else requests
-
-    def _early_rows(self, batch: Batch, distinct: int) -> Batch | None:
-        """A copy of the rows, while they are too few to settle what was left to the data."""
-        kernel = self.regressions_[0].posterior.problem.kernel
-        count = 1 + sum(np.size(value) for value in kernel.free().values())
-        settled = distinct >= np.clip(SETTLED_ROWS_EACH * count, *SETTLED_ROWS)
-        if settled or self._requests(self.n_targets_)[0].settled():
-            return None
-        return Batch(*(part[np.flatnonzero(batch.weight)] for part in batch))
 
     def _queries(self, X: Any) -> Rows:
         check_is_fitted(self)

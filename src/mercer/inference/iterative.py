@@ -19,7 +19,7 @@ from mercer.inference.posterior import Posterior, Problem, Settings, variance_sc
 from mercer.kernels import Kernel
 from mercer.linalg import cholesky
 from mercer.linalg.conjugate_gradients import Solution, conjugate_gradients
-from mercer.linalg.preconditioner import Plan, Preconditioner, landmark_whitener
+from mercer.linalg.preconditioner import Plan, Preconditioner, landmark_whitener, useful_rank
 
 BLOCK_ROWS, LEAST_RANK = 512, 32
 CHEAP_ROWS = 10_000  # with fewer, steps cost so little that the solve goes beyond tol
@@ -59,8 +59,8 @@ class LowRank:
 class IterativePosterior(LocalPosterior):
     alpha: Array  # (K + diag(noise))^-1 (y - mean)
     low_rank: LowRank | None  # None where it would tighten little
+    residual: float  # the solve's, root mean square; predictions are off by about as much
     reached: float  # to compare with tol
-    steps: int
 
     def mean(self, X: Rows, resources: Resources) -> Array:
         return KernelMatrix(self.problem.kernel, X, self.problem.data.X, resources) @ self.alpha
@@ -69,6 +69,7 @@ class IterativePosterior(LocalPosterior):
         variance = super().moments(X, resources)[1]
         if self.low_rank is not None:
             variance = np.minimum(variance, self.low_rank.variance(X, resources))
+        variance = np.minimum(variance + self.residual**2, self.problem.kernel.diagonal(X))
         return self.mean(X, resources), variance
 
 
@@ -113,21 +114,19 @@ def fit(
     if isinstance(earlier, IterativePosterior):
         start = np.zeros(B.shape)
         start[: len(earlier.alpha), : y.shape[1]] = earlier.alpha
-    x, residual, steps = _solve(
-        problem, noise[:, None], preconditioner, B, start, typical, settings
-    )
+    x, residual = _solve(problem, noise[:, None], preconditioner, B, start, typical, settings)
     alpha = np.ascontiguousarray(x[:, : y.shape[1]])
 
     scale = earlier.variance_scale if earlier else 1.0
-    if settings.calibrate:
+    left = float(residual[: y.shape[1]].max())
+    if settings.calibrate and left < 0.2 * np.median(std):
         # A row's leave-one-out error is alpha / (C^-1)_ii. The last column probes that diagonal:
         # it measures by how much `std` overstates it on average (Hutchinson, 1990).
         overstated = max(B[:, -1] @ x[:, -1] / len(rows), 1.0)
         scale = variance_scale(alpha[rows] * std[:, None] / overstated)
     evidence = gaussian_evidence(preconditioner.log_determinant, y, alpha)
-    reached = float(residual[: y.shape[1]].max() / typical)
     posterior = IterativePosterior(
-        problem, evidence, scale, count, alpha, low_rank if tighter else None, reached, steps
+        problem, evidence, scale, count, alpha, low_rank if tighter else None, left, left / typical
     )
     vars(posterior)["neighbourhoods"] = near
     return posterior
@@ -143,6 +142,7 @@ def _plan(
     largest = int((resources.memory / (100 * resources.threads)) ** 0.5)
     size = max(LEAST_RANK, min(BLOCK_ROWS, room // 3, largest))
     rank = min(n, max(LEAST_RANK, min(int((6 if single else 9) * n**0.5), room - size, largest)))
+    rank = useful_rank(problem.kernel, problem.data.X[:rank], n, variance)
     return Plan(
         rank, local_blocks(problem.kernel.coordinates(problem.data.X), size, n, rng), single
     )
@@ -186,5 +186,4 @@ def _solve(
     true = (B - noise * first.x)[rows] - KernelMatrix(kernel, X[rows], X, resources) @ first.x
     if np.all(np.sqrt(np.mean(true**2, axis=0)) <= 1.5 * goal):
         return first
-    second = attempt(0.0, first.x)[0]
-    return second._replace(steps=first.steps + second.steps)
+    return attempt(0.0, first.x)[0]

@@ -19,6 +19,7 @@ PRIOR_SPREAD = 6.0
 COLUMN_SPREAD = 1.5
 RANGE = np.log(1e8)  # how far a parameter may move
 NOISE_RANGE = np.log(1e7)
+VARIANCE_RISE = np.log(1e4)  # with the least noise, that is all the range that float64 resolves
 NOISE, MEAN = -2, -1  # the coordinates that follow the kernel's
 
 
@@ -76,6 +77,9 @@ class Space:
         upper = self.origin() + RANGE * self.learn_kernel
         upper[NOISE] = NOISE_RANGE * self.learn_noise
         lower = -upper
+        for name, places in self.places.items():
+            if name.endswith("variance"):
+                upper[places] = np.minimum(upper[places], VARIANCE_RISE)
         lower[MEAN], upper[MEAN] = self.mean_range
         return lower, upper
 
@@ -123,11 +127,11 @@ class Objective:
         point = self.evidence(position, derivatives=True)
         if point is None or not np.isfinite(point.value + point.curvature.sum()):
             return None
-        firsts, precision = self.space.firsts, self.space.precision
+        precision = self.space.precision
         return Point(
             point.value - self.penalty(position),
-            np.add.reduceat(point.gradient, firsts) - precision @ position,
-            np.add.reduceat(np.add.reduceat(point.curvature, firsts), firsts, axis=1) + precision,
+            point.gradient - precision @ position,
+            point.curvature + precision,
         )
 
     def penalty(self, position: Array) -> float:
@@ -135,9 +139,10 @@ class Objective:
 
     def evidence(self, position: Array, derivatives: bool) -> Point | None:
         model, unit = self.space.at(position), self.space.unit
+        groups = self.space.firsts[:NOISE] if derivatives else None
         inner = self.resources if len(self.blocks) == 1 else SERIAL
         results = self.resources.map(
-            lambda block: block_evidence(*model, unit, *block, inner, derivatives), self.blocks
+            lambda block: block_evidence(*model, unit, *block, inner, groups), self.blocks
         )
         points = [point for point in results if point is not None]
         if len(points) < len(self.blocks):

@@ -25,9 +25,10 @@ class Observations:
 
     @classmethod
     def merge(cls, X: Rows, y: Array, weight: Array, known: Array, seed: int) -> Self:
+        if not weight.all():
+            X, y, weight, known = (part[np.flatnonzero(weight)] for part in (X, y, weight, known))
         key = _fingerprints(X)
         order = np.argsort(key)
-        order = order[weight[order] > 0]
         starts = np.arange(len(order))
         tied = np.flatnonzero(key[order[1:]] == key[order[:-1]])
         if len(tied):

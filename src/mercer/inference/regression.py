@@ -15,6 +15,7 @@ from mercer.inference.posterior import Posterior, Problem, Settings
 METHODS: dict[str, Any] = {"exact": exact, "iterative": iterative, "local": local}
 EXACT_ROWS = 4096
 ITERATIVE_ROWS = 60_000  # at 10 columns; a product costs about n^2 (columns + 30)
+SETTLED_ROWS_EACH, SETTLED_ROWS = 50, (200, 2000)  # for each parameter, and the limits in all
 
 
 class Batch(NamedTuple):
@@ -28,6 +29,11 @@ class Batch(NamedTuple):
     def join(self, other: "Batch") -> "Batch":
         return Batch(*(stack_rows(list(pair)) for pair in zip(self, other, strict=True)))
 
+    def split(self, groups: int, seed: int) -> list[Observations]:
+        """Merged rows for each of these equal groups of targets."""
+        columns = np.hsplit(self.y, groups)
+        return [Observations.merge(self.X, y, self.weight, self.known, seed) for y in columns]
+
 
 @dataclass(frozen=True)
 class Regression:
@@ -40,6 +46,14 @@ class Regression:
     def log_evidence(self) -> float:
         problem = self.posterior.problem
         return self.posterior.log_evidence + problem.data.merged_evidence(problem.noise)
+
+    def is_settled(self, rows: int) -> bool:
+        """Whether it saw enough to keep its parameters, given its number of rows with repeats."""
+        problem = self.posterior.problem
+        count = 1 + sum(np.size(value) for value in problem.kernel.free().values())
+        return max(len(problem.data), rows / 20) >= np.clip(
+            SETTLED_ROWS_EACH * count, *SETTLED_ROWS
+        )
 
     def mean(self, X: Rows, resources: Resources) -> Array:
         return self.posterior.mean(X, resources) + self.posterior.problem.mean
@@ -74,23 +88,70 @@ def choose_method(method: str, X: Rows, copies: int, resources: Resources) -> st
     return "iterative" if quick and "iterative" in fitting else "local"
 
 
-def fit(request: Request, data: Observations, method: str, settings: Settings) -> Regression:
+def fit(
+    requests: list[Request], batch: Batch, method: str, settings: Settings
+) -> tuple[list[Regression], str]:
+    """A regression for each request, on its share of the targets, and the method that ran."""
+    groups, automatic = batch.split(len(requests), settings.seed), method == "auto"
+    method = choose_method(method, groups[0].X, len(groups), settings.resources)
+    problems = [_learn(*pair, settings) for pair in zip(requests, groups, strict=True)]
+    if (
+        automatic
+        and method == "iterative"
+        and all(_nearly_exact(each, settings) for each in problems)
+    ):
+        method = "local"
+    return [
+        _solve(*pair, method, settings) for pair in zip(requests, problems, strict=True)
+    ], method
+
+
+def extend(
+    earlier: list[Regression], batch: Batch, method: str, settings: Settings
+) -> tuple[list[Regression], str]:
+    """The same GPs with more rows."""
+    pairs = zip(earlier, batch.split(len(earlier), settings.seed), strict=True)
+    groups = [old.posterior.problem.data + new for old, new in pairs]
+    if method == "auto" and type(earlier[0].posterior) is local.LocalPosterior:
+        method = "local"
+    method = choose_method(method, groups[0].X, len(groups), settings.resources)
+    return [_extend(*pair, method, settings) for pair in zip(earlier, groups, strict=True)], method
+
+
+def _learn(request: Request, data: Observations, settings: Settings) -> Problem:
     """Several targets are possible where the request leaves nothing to learn but the mean."""
     first = replace(data, y=data.y[:, :1], scatter=data.scatter[:, :1])
     kernel, noise, mean = learn(request, first, settings.resources, settings.report, settings.seed)
-    training_mean = request.mean is None and mean == first.mean()[0]
-    means = data.mean() if training_mean else np.full(data.y.shape[1], mean)
-    calibrate = request.optimize and request.noise is None
-    settings = settings._replace(calibrate=calibrate)
-    posterior = METHODS[method].fit(Problem(kernel, noise, means, data), settings)
+    if request.mean is None and mean == first.mean()[0]:
+        return Problem(kernel, noise, data.mean(), data)
+    return Problem(kernel, noise, np.full(data.y.shape[1], mean), data)
+
+
+def _nearly_exact(problem: Problem, settings: Settings) -> bool:
+    """Whether neighbours alone predict more finely than the iterative solver could."""
+    resolved = iterative.FINEST**2 * problem.data.variance()
+    if np.any(problem.noise > resolved):
+        return False
+    rows = local.last_rows(len(problem.data), local.CHOOSING_ROWS)
+    errors, _ = local.Neighbourhoods(problem).leave_out(rows, local.COUNTS[-1:], settings.resources)
+    return bool(np.all(np.mean(errors[:, 0] ** 2, axis=0) <= resolved))
+
+
+def _solve(request: Request, problem: Problem, method: str, settings: Settings) -> Regression:
+    data, noise = problem.data, problem.noise
+    training_mean = request.mean is None and np.array_equal(problem.mean, data.mean())
+    # Among many repeats, leaving out a merged row says little about one new observation.
+    calibrate = (
+        request.optimize and request.noise is None and data.counts().sum() < 1.25 * len(data)
+    )
+    posterior = METHODS[method].fit(problem, settings._replace(calibrate=bool(calibrate)))
     # A learned noise is that of a row of average weight; a given one is taken at its word.
     average = data.weight.sum() / data.counts().sum() if request.noise is None else 1.0
     new_noise = noise / average + float(np.median(data.known))
-    return Regression(posterior, new_noise, training_mean, len(data) * calibrate)
+    return Regression(posterior, new_noise, training_mean, len(data) if calibrate else 0)
 
 
-def extend(earlier: Regression, data: Observations, method: str, settings: Settings) -> Regression:
-    """The same GP on `data`, which starts with the earlier rows."""
+def _extend(earlier: Regression, data: Observations, method: str, settings: Settings) -> Regression:
     problem = earlier.posterior.problem
     mean = data.mean() if earlier.training_mean else problem.mean
     calibrate = 0 < earlier.calibrated_rows <= 0.8 * len(data)

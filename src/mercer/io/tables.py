@@ -13,7 +13,7 @@ from pathlib import Path
 import charset_normalizer
 import pandas as pd
 
-from mercer.estimators.cells import fold
+from mercer.estimators.cells import fold, name_key
 from mercer.io.numbers import decimal_mark, plain_numbers
 
 SEPARATORS = ",;\t| "
@@ -85,13 +85,13 @@ def _find_header(text: str, wanted: Sequence[str]) -> tuple[str, int, list[str]]
 
     The header is the fullest of the rows that name most of the wanted columns.
     """
-    keys = set(map(fold, wanted))
+    keys = set(map(name_key, wanted))
     lines = list(islice(io.StringIO(text), HEADER_LINES))
     best, found = (0, False, 0), None
     for separator in SEPARATORS:
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         for row in reader:
-            names = [name for name in map(fold, row) if name]
+            names = [name for name in map(name_key, row) if name]
             score = (len(keys.intersection(names)), separator != " ", len(names))
             if names and score > best:
                 best, found = score, (separator, reader.line_num, [name.strip() for name in row])

@@ -11,7 +11,7 @@ from mercer.arrays import Array
 from mercer.kernels import profiles, vectorised
 from mercer.kernels.radial import FAR
 
-PANEL = 512  # rows of B handled at once; they and one row of K stay in the nearest caches
+PANEL = 512  # the most rows of B handled at once
 OPTIONS: dict[str, Any] = {
     "fastmath": {"contract", "reassoc", "nsz"},
     "error_model": "numpy",
@@ -60,11 +60,30 @@ def _distances(A: Array, i: int, panel: Array, count: int, point: Array, r2: Arr
             r2[j] += a * a + b * b + c * c + d * d
 
 
+@njit(inline="always")
+def _two_distances(points: Array, panel: Array, count: int, first: Array, second: Array) -> None:
+    """As `_distances`, for two padded points that share each load of the panel."""
+    for j in range(count):
+        first[j] = second[j] = 0
+    for k in range(0, points.shape[1], 4):
+        p0, p1, p2, p3 = points[0, k], points[0, k + 1], points[0, k + 2], points[0, k + 3]
+        q0, q1, q2, q3 = points[1, k], points[1, k + 1], points[1, k + 2], points[1, k + 3]
+        for j in range(count):
+            z0, z1, z2, z3 = panel[k, j], panel[k + 1, j], panel[k + 2, j], panel[k + 3, j]
+            first[j] += (p0 - z0) ** 2 + (p1 - z1) ** 2 + (p2 - z2) ** 2 + (p3 - z3) ** 2
+            second[j] += (q0 - z0) ** 2 + (q1 - z1) ** 2 + (q2 - z2) ** 2 + (q3 - z3) ** 2
+
+
 @cache
 def loops(profile: Any) -> Loops:
     """The loops for one profile. Each compiles on first use; mercer's own are kept on disk."""
     vectorised.register(profile)
-    compiled = njit(cache=profile.__module__ == profiles.__name__, **OPTIONS)
+
+    def compiled(function: Any) -> Any:
+        # Own cache files, or processes that compile at once could swap two profiles' code.
+        function.__qualname__ = f"{profile.__name__}_{function.__name__}"
+        return njit(cache=profile.__module__ == profiles.__name__, **OPTIONS)(function)
+
     # Numba keys its cache on this file and on the closure, which must cover what is inlined.
     stamp = sum(Path(str(module.__file__)).stat().st_mtime for module in (profiles, vectorised))
 
@@ -118,26 +137,33 @@ def loops(profile: Any) -> Loops:
     @compiled
     def multiply(A: Array, B: Array, shape: Any, V: Array, U: Array, KV: Array, KU: Array) -> Any:
         """KV += V f(A, B)' and KU += U f(A, B), with vectors in rows. U has V's rows or none."""
-        panel, point, values = _workspace(B)
+        panel, point, first = _workspace(B)
+        points, second = np.zeros((2, len(point)), B.dtype), np.empty_like(first)
         zero, far = B.dtype.type(0), B.dtype.type(FAR)
         for start in range(0, len(B), PANEL):
             count = min(PANEL, len(B) - start)
             _transpose(B, start, count, panel)
-            for i in range(len(A)):
-                _distances(A, i, panel, count, point, values)
+            for i in range(0, len(A), 2):
+                other = min(i + 1, len(A) - 1)  # an odd last row is its own, idle, partner
+                for k in range(A.shape[1]):
+                    points[0, k], points[1, k] = A[i, k], A[other, k]
+                _two_distances(points, panel, count, first, second)
                 for j in range(count):
-                    values[j] = profile(min(values[j], far), *shape)[0]
+                    a, b = min(first[j], far), min(second[j], far)
+                    first[j], second[j] = profile(a, *shape)[0], profile(b, *shape)[0]
                 for vector in range(len(V)):
-                    total = zero
-                    if len(U):
-                        weight = U[vector, i]
-                        for j in range(count):
-                            total += values[j] * V[vector, np.uint64(start + j)]
-                            KU[vector, np.uint64(start + j)] += values[j] * weight
-                    else:
-                        for j in range(count):
-                            total += values[j] * V[vector, np.uint64(start + j)]
+                    total = partner = zero
+                    u = U[vector, i] if len(U) else zero
+                    w = U[vector, other] if len(U) and other > i else zero
+                    for j in range(count):
+                        column = np.uint64(start + j)
+                        total += first[j] * V[vector, column]
+                        partner += second[j] * V[vector, column]
+                    for j in range(count if len(U) else 0):
+                        KU[vector, np.uint64(start + j)] += first[j] * u + second[j] * w
                     KV[vector, i] += total
+                    if other > i:
+                        KV[vector, other] += partner
         return stamp
 
     @compiled

@@ -1,13 +1,12 @@
 """What the data says about the numbers that a kernel leaves out."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mercer.arrays import Array, Rows, dense, is_dense
 
-SAMPLE_ROWS = 2000
+SAMPLE_ROWS, ROBUST_COLUMNS = 2000, 64
 # A constant column gets a spread so wide that a new value in it changes nothing.
 IGNORED = 1e8
 
@@ -20,12 +19,11 @@ class Summary:
     X: Rows  # a sample of the rows
     y: Array  # their targets
     variance: float  # of the signal that this kernel is to explain
-    names: Sequence[str] | None = None
     ard: bool = True  # what `ard=None` means
     reach: float = 1.0  # a factor on starting length scales
 
     @classmethod
-    def of(cls, X: Rows, y: Array, variance: float, names: Sequence[str] | None) -> "Summary":
+    def of(cls, X: Rows, y: Array, variance: float) -> "Summary":
         """Summarise rows that are in random order."""
         low, high = dense(X.min(axis=0)).ravel(), dense(X.max(axis=0)).ravel()
         center = X.mean(axis=0)
@@ -33,9 +31,13 @@ class Summary:
         # Only a two-valued column reaches this bound. Its step counts the same however rare.
         two_valued = scatter >= (high - center) * (center - low) * (1 - 1e-6)
         spread = np.where(two_valued | (scatter <= 0), (high - low) / 2, np.sqrt(np.abs(scatter)))
+        if X.shape[1] <= ROBUST_COLUMNS:  # a wild value must not set a measurement's scale
+            ordered = np.sort(dense(X[:SAMPLE_ROWS]), axis=0)
+            usual = ordered[-1 - len(ordered) // 20] - ordered[len(ordered) // 20]
+            spread = np.where(usual > 0, np.minimum(spread, usual), spread)
         varies = high - low > 1e-14 * np.abs(center)
         spread = np.where(varies, spread, IGNORED * np.maximum(np.abs(center), 1.0))
-        return cls(center, spread, varies, X[:SAMPLE_ROWS], y[:SAMPLE_ROWS], variance, names)
+        return cls(center, spread, varies, X[:SAMPLE_ROWS], y[:SAMPLE_ROWS], variance)
 
     def select(self, columns: list[int]) -> "Summary":
         return replace(

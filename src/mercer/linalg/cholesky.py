@@ -8,7 +8,7 @@ import numpy as np
 from mercer.arrays import Array
 from mercer.linalg.lapack import PRECISIONS, address, call
 
-JITTERS = (0.0, 1e-12, 1e-10, 1e-8, 1e-6, 1e-4)  # relative to the mean of the diagonal
+JITTERS = (0.0, 1e-12, 1e-10, 1e-8, 1e-6, 1e-4, 1e-3)  # relative to the mean of the diagonal
 COMPILED_ORDER = 100
 INDEFINITE = "the kernel matrix is not positive definite: check the kernel's formula"
 
@@ -18,11 +18,14 @@ def factor(C: Array) -> bool:
     return call("potrf", b"U", len(C), C, info=True) == 0 and math.isfinite(C[-1, -1])
 
 
-def factor_with_jitter(build: Callable[[], Array]) -> tuple[Array, float]:
-    """The factor of the matrix that `build` gives, and what had to be added to its diagonal."""
+def factor_with_jitter(build: Callable[[], Array], size: float = 0.0) -> tuple[Array, float]:
+    """The factor of the matrix that `build` gives, and what had to be added to its diagonal.
+
+    If the matrix is a difference, `size` is that of the terms whose rounding it carries.
+    """
     for step in JITTERS:
         C = build()
-        jitter = step * C.trace() / len(C)
+        jitter = step * max(float(C.trace()) / len(C), size)
         diagonal(C)[:] += jitter
         if factor(C):
             return C, jitter

@@ -13,7 +13,6 @@ Operator = Callable[[Array], Array]
 class Solution(NamedTuple):
     x: Array
     residual: Array  # root mean square, per column
-    steps: int
 
 
 def conjugate_gradients(
@@ -51,7 +50,7 @@ def conjugate_gradients(
         share = _ratio(-_dot(least, change), _dot(change, change))
         best += share * (x - best)
         least += share * change
-    return Solution(best, size, steps)
+    return Solution(best, size)
 
 
 def _ratio(top: Array, bottom: Array) -> Array:

@@ -19,18 +19,34 @@ class Plan(NamedTuple):
     @property
     def jitter(self) -> float:
         """On the landmarks' kernel matrix, relative to its diagonal."""
-        return 1e-5 if self.single else 1e-9
+        return 1e-5 if self.single else 1e-10
 
 
 def landmark_whitener(kernel: Kernel, landmarks: Rows, jitter: float) -> Array:
     """L^-1, with L L' = K(landmarks, landmarks). It turns kernel values into features."""
+    return cholesky.invert_factor(_landmark_factor(kernel, landmarks, jitter))
 
+
+def _landmark_factor(kernel: Kernel, landmarks: Rows, jitter: float) -> Array:
     def build() -> Array:
         K = KernelMatrix(kernel, landmarks).dense(lower=True)
         cholesky.diagonal(K)[:] += jitter * K.trace() / len(K)
         return K
 
-    return cholesky.invert_factor(cholesky.factor_with_jitter(build)[0])
+    return cholesky.factor_with_jitter(build)[0]
+
+
+def useful_rank(kernel: Kernel, landmarks: Rows, rows: int, variance: float) -> int:
+    """How many of these landmarks it takes until the rest of K is small beside `variance`.
+
+    Each Cholesky pivot is what the landmarks before it leave unexplained at a random row, and
+    about rows / rank rows share that remainder.
+    """
+    unexplained = _landmark_factor(kernel, landmarks, 1e-12).diagonal() ** 2
+    for rank in range(64, len(unexplained) - 32, 32):
+        if unexplained[rank : rank + 32].mean() * rows / rank < 0.3 * variance:
+            return rank
+    return len(unexplained)
 
 
 class Preconditioner:
@@ -50,15 +66,15 @@ class Preconditioner:
 
         def prepare(rows: Array) -> tuple[Array, Array, float, Array]:
             features = cholesky.multiply(whitener, values(rows, landmarks))
+            size = float(kernel.diagonal(X[rows]).mean())
 
             def build() -> Array:
                 rest = values(rows)
-                floor = 100 * np.finfo(self.dtype).eps * rest.trace() / len(rest)
                 rest -= features @ features.T
-                cholesky.diagonal(rest)[:] += noise[rows] + floor
+                cholesky.diagonal(rest)[:] += noise[rows] + 100 * error * size
                 return rest
 
-            L = cholesky.factor_with_jitter(build)[0]
+            L = cholesky.factor_with_jitter(build, size)[0]
             log_determinant = cholesky.log_determinant(L)
             W = cholesky.invert_factor(L)
             G = cholesky.multiply(W, np.ascontiguousarray(features.T))
