@@ -90,13 +90,9 @@ def small(folder: Path, seed: int) -> None:
         ),
     )
     row("mercer, s", *(f"{mean([ours[job].seconds for job in part]):.3f}" for part in columns))
-    print(
-        f"\nOver all: {mean(list(ratio.values())):.1f} times as fast, NLPD {np.mean(list(gap.values())):+.3f}.",
-        end=" ",
-    )
-    print(
-        f"Peak memory: {ours[jobs[-1]].gigabytes:.2f} GB against {theirs[jobs[-1]].gigabytes:.2f} GB."
-    )
+    speed, quality = mean(list(ratio.values())), np.mean(list(gap.values()))
+    peaks = " against ".join(f"{each[jobs[-1]].gigabytes:.2f} GB" for each in (ours, theirs))
+    print(f"\nOver all: {speed:.1f} times as fast, NLPD {quality:+.3f}, peak memory {peaks}.")
 
 
 def large(folder: Path, seed: int) -> None:

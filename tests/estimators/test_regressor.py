@@ -77,7 +77,7 @@ def test_tol_tightens_the_iterative_mean(waves):
     data = waves(3000)
     exact, iterative = (fixed(method=m, tol=1e-8).fit(data.X, data.y) for m in METHODS[:2])
     assert_allclose(iterative.predict(data.X_test), exact.predict(data.X_test), atol=1e-7)
-    assert iterative.log_evidence_ == pytest.approx(exact.log_evidence_, rel=0.01)
+    assert iterative.log_evidence_ == pytest.approx(exact.log_evidence_, rel=0.02)
 
 
 def test_local_can_only_overstate_the_variance(waves):

@@ -55,11 +55,15 @@ def test_raw_diabetes():
     )
 
 
-@pytest.mark.parametrize("extra", [20, 60])
-def test_columns_of_noise(extra, waves, rng):
-    data = waves(150 if extra == 20 else 400)
-    X, X_test = (np.hstack([X, rng.normal(size=(len(X), extra))]) for X in (data.X, data.X_test))
-    assert GPRegressor().fit(X, data.y).score(X_test, data.y_test) > 0.9
+@pytest.mark.parametrize(("rows", "extra"), [(150, 20), (100, 20), (400, 60)])
+def test_columns_of_noise(rows, extra, waves, rng):
+    scores = []
+    for data in (waves(rows, seed=seed) for seed in range(5)):
+        X, X_test = (
+            np.hstack([X, rng.normal(size=(len(X), extra))]) for X in (data.X, data.X_test)
+        )
+        scores.append(GPRegressor().fit(X, data.y).score(X_test, data.y_test))
+    assert (min(scores) if rows >= 150 else np.median(scores)) > 0.9
 
 
 def test_columns_of_one_unit_share_a_scale(rng):
@@ -67,6 +71,19 @@ def test_columns_of_one_unit_share_a_scale(rng):
     X += 0.02 * rng.normal(size=X.shape)
     y = np.sin(np.linalg.norm(X, axis=1) / 4) + 0.05 * rng.normal(size=80)
     assert np.ndim(GPRegressor().fit(X, y).kernel_.lengthscale) == 0
+
+
+def test_many_scales_must_also_predict_better(shared_data):
+    digits = np.load(shared_data / "usps.npz")
+    X, y = digits["X"], digits["y"]
+    assert GPRegressor().fit(X[:1100], y[:1100]).score(X[-1000:], y[-1000:]) > 0.85
+
+
+def test_the_solvers_own_error_is_in_the_intervals(waves):
+    data = waves(5000, noise=0)
+    model = GPRegressor("rbf", noise=0, method="iterative").fit(data.X, data.y)
+    lower, upper = model.predict_interval(data.X_test)
+    assert np.mean((lower < data.y_test) & (data.y_test < upper)) > 0.9
 
 
 @pytest.mark.parametrize("rows", [250, 20_000])

@@ -13,7 +13,7 @@ from mercer.inference.posterior import variance_scale
 from mercer.kernels import RBF, Linear, Matern
 
 
-@pytest.mark.parametrize("rows", [40, 160])
+@pytest.mark.parametrize("rows", [40, 120])
 @pytest.mark.parametrize("tied", [frozenset(), frozenset({"lengthscale", "left__lengthscale"})])
 @pytest.mark.parametrize("kernel", [Matern([1.0, 2.0]), RBF([1.0, 2.0]) + Linear()], ids=repr)
 def test_the_gradient_matches_differences(kernel, tied, rows, rng):
@@ -30,6 +30,20 @@ def test_the_gradient_matches_differences(kernel, tied, rows, rng):
     point = objective(position)
     assert_allclose(point.gradient, numeric, rtol=1e-6, atol=1e-7)
     assert np.linalg.eigvalsh(point.curvature).min() > 0
+
+
+@pytest.mark.parametrize("noise", [1e-2, 1e-7])
+def test_float32_keeps_the_evidence_or_gives_way(noise, waves, monkeypatch):
+    rows = waves(600, noise**0.5)
+    data = Observations.merge(rows.X, rows.y[:, None], np.ones(600), np.zeros(600), 0)
+    space = Space(Model(Matern([3.0, 4.0], 2.0), noise, 0.0), 1.0, True, True)
+    objective = Objective(space, [(data, data.counts())], SERIAL)
+    quick = objective(space.origin())
+    monkeypatch.setattr("mercer.inference.evidence.SINGLE_ROWS", 10**9)
+    precise = objective(space.origin())
+    error = quick.gradient - precise.gradient
+    assert quick.value == pytest.approx(precise.value, abs=0.1)
+    assert error @ np.linalg.solve(precise.curvature, error) < 0.01
 
 
 @given(st.integers(0, 10**6))

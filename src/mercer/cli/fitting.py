@@ -49,13 +49,13 @@ def fit(
         X = X.drop(columns=[find_column(name, X.columns) for name in drop])
         encoder = TableEncoder(categorical)
         encoded = encoder.fit_transform(X)
-        note(f"Regression of {y.name!r} on {len(y):,} rows.")
-        describe(encoder)
         regressor, began = GPRegressor(**arguments), time.perf_counter()
         with Console(stderr=True).status("fitting") as status:
             regressor.set_callbacks(ShowStage(status)).fit(encoded, y)
         models.write(make_pipeline(encoder, regressor), stream)
     seconds = time.perf_counter() - began
+    note(f"Regression of {y.name!r} on {len(y):,} rows.")
+    describe(encoder)
     note(f"Fitted by the {regressor.method_} method in {seconds:.1f} s, and saved to {output}.")
 
 

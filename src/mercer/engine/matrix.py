@@ -144,7 +144,7 @@ class KernelMatrix:
         if not isinstance(tiles, FusedTiles) or tiles.shape or tiles.dtype != lower.dtype:
             traces, tangents = self._pull_back(self._parameter_rows, [lower, vector[None]])
             return traces.sum(axis=0), tangents
-        strips = spans(len(vector), 256 if self.resources.threads > 1 else 2048)[::-1]
+        strips = spans(len(vector), 320)[::-1]
         shares = self.resources.map(lambda rows: tiles.differentiate(rows, lower, vector), strips)
         traces, tangents = reduce(lambda a, b: (a[0] + b[0], a[1] + b[1]), shares)
         both = np.vstack([traces, tangents.T])

@@ -100,6 +100,8 @@ def date_format(cells: pd.Series, preferred: str | None = None) -> str | None:
             for first in (False, True)
         }
     formats = ["ISO8601", preferred, *sorted(guess for guess in guesses if guess and "%Y" in guess)]
+    if samples and (short := re.fullmatch(r"\d\d?([-/.])\d\d?\1\d\d", samples[0])):
+        formats += [short[1].join(order) for order in (("%d", "%m", "%y"), ("%m", "%d", "%y"))]
     formats = [form for form in formats if form and not re.match("%Y.%d", form)] if samples else []
     readings = {form: _dates(texts, form) for form in formats}
     counts = {form: np.isfinite(days).sum() for form, days in readings.items()}

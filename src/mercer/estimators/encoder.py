@@ -36,7 +36,7 @@ class Column:
     def unfamiliar(self, cells: pd.Series) -> Array:
         """Which cells hold a level, or a gap, that has no column of its own."""
         if self.kind == "category":
-            return ~self.encode(cells).any(axis=1)
+            return self.encode(cells).sum(axis=1) == 0
         return np.isnan(self._values(cells)) & (not self.marks_gaps)
 
     def _values(self, cells: pd.Series) -> Array:

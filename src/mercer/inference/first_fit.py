@@ -7,7 +7,7 @@ import numpy as np
 
 from mercer.arrays import is_dense
 from mercer.engine.matrix import KernelMatrix
-from mercer.inference.objective import NOISE, Space
+from mercer.inference.objective import Space
 from mercer.inference.search import FIRST_ROWS, Fit, Search, final_tolerance
 from mercer.kernels import Kernel
 from mercer.kernels.radial import NARROW
@@ -67,13 +67,10 @@ def _choose_scales(
     count = n if n < 100 else min(n * 4 // 5, DECIDING_ROWS, search.largest_block())
     rows, tolerance = [slice(count)], final_tolerance(count) if count == n else 1.5
     fit = search.climb(fit, rows, tolerance)
-    kernel = fit.model.kernel
-    start = space.start._replace(
-        kernel=kernel.with_values(_shaped_like(kernel, columns, undecided))
-    )
-    apart = replace(space, start=start)
-    position = np.append(apart.origin()[:NOISE], fit.position[NOISE:])
-    other = search.climb(Fit(apart, position), rows, tolerance)
+    kernel = fit.space.start.kernel
+    kernel = kernel.with_values(_shaped_like(kernel, columns, undecided))
+    apart = replace(space, start=space.start._replace(kernel=kernel))
+    other = search.climb(Fit(apart, apart.origin()), rows, tolerance)
     if other.score() > fit.score() and _error(search, other, count) <= _error(search, fit, count):
         fit = other
     return Fit(fit.space, fit.position, fit.point if count == n else None)

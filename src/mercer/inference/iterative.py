@@ -44,13 +44,15 @@ class LowRank:
 
     def variance(self, X: Rows, resources: Resources) -> Array:
         whitener = self.whitener
+        # The model ignores how blocks share what landmarks miss; the last pivots give its size.
+        margin = np.mean(whitener.diagonal()[-32:] ** -2)
 
         def predict(rows: slice) -> Array:
             features = KernelMatrix(self.kernel, X[rows], self.landmarks).dense()
             cholesky.multiply(whitener, features)
             rest = self.kernel.diagonal(X[rows]) - np.vecdot(features, features)
             cholesky.multiply(self.core, features)
-            return np.maximum(rest, 0) + np.vecdot(features, features)
+            return np.maximum(rest, 0) + margin + np.vecdot(features, features)
 
         return np.concatenate(list(resources.map(predict, spans(X.shape[0], 256))))
 
@@ -98,10 +100,9 @@ def fit(
 
     low_rank = LowRank(kernel, X[: plan.rank], plan.jitter, preconditioner.core)
     tighter = n > 2 * plan.rank and count < n - 1
-    tighter = (
-        tighter
-        and np.mean(low_rank.variance(X[rows[:200]], resources) < 0.9 * variance[:200]) > 0.5
-    )
+    if tighter:
+        gains = low_rank.variance(X[rows[:200]], resources) < 0.99 * variance[:200]
+        tighter = bool(gains.mean() > 0.03)
     if tighter:
         variance = np.minimum(variance, low_rank.variance(X[rows], resources))
     std = np.sqrt(variance + noise[rows])

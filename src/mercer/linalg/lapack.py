@@ -8,7 +8,6 @@ import ctypes
 from functools import cache, lru_cache
 from typing import Any
 
-import numpy as np
 from scipy.linalg import cython_blas, cython_lapack
 
 PRECISIONS = {"f": ("s", ctypes.c_float), "d": ("d", ctypes.c_double)}

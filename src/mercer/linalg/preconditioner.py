@@ -43,7 +43,7 @@ def useful_rank(kernel: Kernel, landmarks: Rows, rows: int, variance: float) -> 
     about rows / rank rows share that remainder.
     """
     unexplained = _landmark_factor(kernel, landmarks, 1e-12).diagonal() ** 2
-    for rank in range(64, len(unexplained) - 32, 32):
+    for rank in range(256, len(unexplained) - 32, 32):
         if unexplained[rank : rank + 32].mean() * rows / rank < 0.3 * variance:
             return rank
     return len(unexplained)
@@ -57,7 +57,8 @@ class Preconditioner:
     ) -> None:
         rank, blocks, landmarks = plan.rank, plan.blocks, X[: plan.rank]
         self.blocks, self.resources = blocks, resources
-        self.dtype, error = (np.float32, 1e-6) if plan.single else (np.float64, 0.0)
+        self.dtype = np.dtype(np.float32 if plan.single else np.float64)
+        error = 1e-6 * plan.single
         whitener = landmark_whitener(kernel, landmarks, plan.jitter).astype(self.dtype, copy=False)
 
         def values(rows: Array, Z: Rows | None = None) -> Array:
