@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.callback import FitCallback
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as theirs
@@ -176,14 +177,9 @@ def test_grid_search_and_folds(waves):
     assert cross_validate(GPRegressor(), data.X, data.y, params=params)["test_score"].min() > 0.95
 
 
-class Recorder:
+class Recorder(FitCallback):
     def __init__(self, stop_at=None):
         self.stages, self.stop_at, self.closed = [], stop_at, False
-
-    def setup(self, estimator, context):
-        pass
-
-    on_fit_task_begin = setup
 
     def on_fit_task_end(self, estimator, context):
         self.stages.append(context.task_name)

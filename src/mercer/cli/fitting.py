@@ -6,6 +6,7 @@ from typing import Any
 
 from rich.console import Console
 from rich.status import Status
+from sklearn.callback import FitCallback
 from sklearn.pipeline import make_pipeline
 
 from mercer.cli import note
@@ -18,7 +19,7 @@ from mercer.io.atomic import replacing
 from mercer.io.tables import read_table
 
 
-class ShowStage:
+class ShowStage(FitCallback):
     """A scikit-learn callback that keeps a terminal's status line up to date."""
 
     def __init__(self, status: Status) -> None:
@@ -26,11 +27,6 @@ class ShowStage:
 
     def on_fit_task_begin(self, estimator: Any, context: Any) -> None:
         self.status.update(f"{context.task_name} (step {context.task_id + 1})")
-
-    def ignore(self, estimator: Any, context: Any) -> None:
-        pass
-
-    setup = teardown = on_fit_task_end = ignore
 
 
 def fit(

@@ -42,6 +42,10 @@ class LowRank:
     def whitener(self) -> Array:
         return landmark_whitener(self.kernel, self.landmarks, self.jitter)
 
+    def tightens(self, X: Rows, variance: Array, resources: Resources) -> bool:
+        """Whether it improves on these variances often enough to repay its cost."""
+        return bool(np.mean(self.variance(X, resources) < 0.99 * variance) > 0.03)
+
     def variance(self, X: Rows, resources: Resources) -> Array:
         whitener = self.whitener
         # The model ignores how blocks share what landmarks miss; the last pivots give its size.
@@ -98,13 +102,11 @@ def fit(
     plan = _plan(problem, peak, float(np.median(variance + noise[rows])), resources, rng)
     preconditioner = Preconditioner(kernel, X, noise, plan, resources)
 
-    low_rank = LowRank(kernel, X[: plan.rank], plan.jitter, preconditioner.core)
-    tighter = n > 2 * plan.rank and count < n - 1
-    if tighter:
-        gains = low_rank.variance(X[rows[:200]], resources) < 0.99 * variance[:200]
-        tighter = bool(gains.mean() > 0.03)
-    if tighter:
+    low_rank: LowRank | None = LowRank(kernel, X[: plan.rank], plan.jitter, preconditioner.core)
+    if low_rank and count < n - 1 and low_rank.tightens(X[rows[:200]], variance[:200], resources):
         variance = np.minimum(variance, low_rank.variance(X[rows], resources))
+    else:
+        low_rank = None
     std = np.sqrt(variance + noise[rows])
     typical = max(float(np.quantile(std, 0.75)), FINEST * float(np.mean(y**2)) ** 0.5)
 
@@ -127,7 +129,7 @@ def fit(
         scale = variance_scale(alpha[rows] * std[:, None] / overstated)
     evidence = gaussian_evidence(preconditioner.log_determinant, y, alpha)
     posterior = IterativePosterior(
-        problem, evidence, scale, count, alpha, low_rank if tighter else None, left, left / typical
+        problem, evidence, scale, count, alpha, low_rank, left, left / typical
     )
     vars(posterior)["neighbourhoods"] = near
     return posterior
