@@ -72,3 +72,9 @@ def test_what_cannot_be_read_is_named(content, message, tmp_path):
     (tmp_path / "t.csv").write_bytes(content)
     with pytest.raises(ValueError, match=message):
         encoded(tmp_path / "t.csv")
+
+
+def test_wide_rows_are_no_oversized_cell(tmp_path):
+    names = [f"wavelength_number_{place}" for place in range(8000)]
+    (tmp_path / "t.csv").write_text(",".join(names) + ",price\n" + "0.5," * 8000 + "2\n")
+    assert read_table(tmp_path / "t.csv", ["price"]).shape == (1, 8001)

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+VOTING_CELLS = 5000  # with each mark
 _SIGNS = "[$€£¥₹]"
 _DRESSED = re.compile(
     rf"(?P<sign>[-+\N{{MINUS SIGN}}(]?)\s*{_SIGNS}?\s*"
@@ -25,10 +26,9 @@ _READINGS = {".": _readings(".", ","), ",": _readings(",", ".")}
 def decimal_mark(sample: pd.DataFrame, separator: str) -> str:
     """The mark under which more of these text cells are numbers."""
     votes, doubtful = {".": 0, ",": 0}, None
-    for _, cells in sample.items():
-        cells = cells.dropna()
-        marked = cells[cells.str.contains(",", regex=False)].unique()[:200]
-        for cell in [*marked, *cells[cells.str.contains(".", regex=False)].unique()[:200]]:
+    cells = [cell for cell in pd.unique(sample.to_numpy().ravel()) if isinstance(cell, str)]
+    for mark in votes:
+        for cell in [cell for cell in cells if mark in cell][:VOTING_CELLS]:
             marks = [mark for mark in votes if _value(cell, mark) is not None]
             if len(marks) == 1:
                 votes[marks[0]] += 1
@@ -40,14 +40,10 @@ def decimal_mark(sample: pd.DataFrame, separator: str) -> str:
 
 
 def plain_numbers(cells: pd.Series, decimal: str) -> pd.Series:
-    """The column with each cell that spells a number replaced by that number."""
-    if cells.dtype.kind in "fiub":
-        return cells
-    values = {
-        cell: value
-        for cell in cells.dropna().unique()
-        if isinstance(cell, str) and (value := _value(cell, decimal)) is not None
-    }
+    """The column with each cell that spells a number replaced by it, and blank text by a gap."""
+    texts = [cell for cell in cells.dropna().unique() if isinstance(cell, str)]
+    values = {cell: value for cell in texts if (value := _value(cell, decimal)) is not None}
+    values |= {cell: None for cell in texts if cell.isspace()}
     return cells.astype(object).map(lambda cell: values.get(cell, cell)) if values else cells
 
 

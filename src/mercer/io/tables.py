@@ -7,7 +7,7 @@ import re
 import warnings
 import zlib
 from collections.abc import Sequence
-from itertools import islice
+from contextlib import suppress
 from pathlib import Path
 
 import charset_normalizer
@@ -18,7 +18,7 @@ from mercer.io.numbers import decimal_mark, plain_numbers
 
 SEPARATORS = ",;\t| "
 HEADER_LINES = 100  # the header lies within these
-SAMPLE_ROWS = 5000
+SAMPLE_CELLS = 50_000
 TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?")
 
 
@@ -51,14 +51,17 @@ def read_table(
                     **options,
                 )
 
-        decimal = decimal or decimal_mark(parse(dtype=str, nrows=SAMPLE_ROWS), separator)
+        decimal = decimal or decimal_mark(
+            parse(dtype=object, nrows=SAMPLE_CELLS // len(names) + 20), separator
+        )
         table = parse(decimal=decimal)
         table.index = pd.RangeIndex(skipped + 1, skipped + 1 + len(table), name="line")
-        table = _tidy(table, names)
-        return table.apply(plain_numbers, decimal=decimal)
+        for place in table.select_dtypes(exclude=["number", "bool"]):
+            table[place] = plain_numbers(table[place], decimal)
+        return _tidy(table, names)
     except pd.errors.ParserWarning:
         raise ValueError(f"{path}: line {skipped + 1} has more cells than the header") from None
-    except (ValueError, LookupError, EOFError, csv.Error, zlib.error, gzip.BadGzipFile) as error:
+    except (ValueError, LookupError, EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise ValueError(f"{path}: {error}") from error
 
 
@@ -77,7 +80,7 @@ def _text(path: Path, encoding: str | None) -> str:
         raise ValueError(
             "not a text table in UTF-8, UTF-16 or cp1252; save it as CSV, or give --encoding"
         )
-    return io.StringIO(text.rstrip("\x1a"), newline=None).getvalue()
+    return text.rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _find_header(text: str, wanted: Sequence[str]) -> tuple[str, int, list[str]]:
@@ -86,15 +89,18 @@ def _find_header(text: str, wanted: Sequence[str]) -> tuple[str, int, list[str]]
     The header is the fullest of the rows that name most of the wanted columns.
     """
     keys = set(map(name_key, wanted))
-    lines = list(islice(io.StringIO(text), HEADER_LINES))
+    lines = [line + "\n" for line in text.split("\n", HEADER_LINES)[:HEADER_LINES]]
     best, found = (0, False, 0), None
     for separator in SEPARATORS:
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        for row in reader:
-            names = [name for name in map(name_key, row) if name]
-            score = (len(keys.intersection(names)), separator != " ", len(names))
-            if names and score > best:
-                best, found = score, (separator, reader.line_num, [name.strip() for name in row])
+        with suppress(csv.Error):  # under the wrong separator a wide row is one oversized cell
+            for row in reader:
+                if (len(keys), separator != " ", len(row)) <= best:
+                    continue
+                names = [name_key(cell) for cell in row if cell.strip()]
+                score = (len(keys.intersection(names)), separator != " ", len(names))
+                if names and score > best:
+                    best, found = score, (separator, reader.line_num, list(map(str.strip, row)))
     if found is None:
         raise ValueError("the file is empty")
     return found
@@ -102,7 +108,7 @@ def _find_header(text: str, wanted: Sequence[str]) -> tuple[str, int, list[str]]
 
 def _tidy(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     """Name the columns, and drop the rows and the nameless columns that are empty."""
-    table = table.replace(r"^\s*$", None, regex=True).dropna(how="all")
+    table = table.dropna(how="all")
     if len(table) == 0:
         raise ValueError("there are no rows under the header")
     beyond = table.pop(len(names)).dropna()
