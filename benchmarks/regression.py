@@ -1,6 +1,7 @@
 """Print mercer beside its peers, as Markdown. docs/benchmarks.md has the method."""
 
 import argparse
+import multiprocessing
 from pathlib import Path
 
 import measure
@@ -173,4 +174,9 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=1, help="of the splits")
     arguments = parser.parse_args()
     for part in arguments.parts:
-        PARTS[part](arguments.data, arguments.seed)
+        # A process inherits its parent's peak memory, so each part gets a fresh one.
+        process = multiprocessing.Process(target=PARTS[part], args=(arguments.data, arguments.seed))
+        process.start()
+        process.join()
+        if process.exitcode:
+            raise SystemExit(process.exitcode)

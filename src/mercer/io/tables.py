@@ -11,9 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import charset_normalizer
+import numpy as np
 import pandas as pd
 
-from mercer.estimators.cells import fold, name_key
+from mercer.estimators.cells import fold, name_key, try_numbers
 from mercer.io.numbers import decimal_mark, plain_numbers
 
 SEPARATORS = ",;\t| "
@@ -118,7 +119,19 @@ def _tidy(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     table = table[kept].set_axis([names[place] or f"column {place + 1}" for place in kept], axis=1)
     if table.columns.has_duplicates:
         raise ValueError(f"two columns are named {table.columns[table.columns.duplicated()][0]!r}")
+    _refuse_remarks(table)
+    return table
+
+
+def _refuse_remarks(table: pd.DataFrame) -> None:
+    """Units under the header, and totals or a note at the end, must not pass for data."""
     last = table.iloc[-1].dropna()
     if TOTAL.fullmatch(fold(last.iloc[0])) and (table[last.index[0]] == last.iloc[0]).sum() == 1:
         raise ValueError(f"line {table.index[-1]} is a row of totals, not data; remove it")
-    return table
+    for line in table.index[[0, -1]] if len(table) > 2 and table.shape[1] > 1 else []:
+        values, words = try_numbers(table.loc[line].astype(object))
+        if np.isnan(values).all():
+            for name in table.columns[words]:
+                others, broken = try_numbers(table[name].iloc[1:-1])
+                if np.isfinite(others).any() and not broken.any():
+                    raise ValueError(f"line {line} holds units or a note, not data; remove it")
