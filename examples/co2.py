@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from mercer import GPRegressor
-from mercer.kernels import RBF, Matern, Periodic
+from mercer.kernels import RBF, Matern, Periodic, Polynomial
 
 HELD_OUT_YEARS, FURTHER_YEARS = 5, 10
 
@@ -22,7 +22,8 @@ def main(source: str, picture: str) -> None:
         year, ppm = record["X"].astype(float), record["y"].astype(float)
     past = year[:, 0] < year.max() - HELD_OUT_YEARS
 
-    trend = Matern(lengthscale=50.0, nu=1.5)  # rough enough for the rate of growth to change
+    # A quadratic carries the growth onwards, and a rough part lets the series wander from it.
+    trend = Polynomial(degree=2) + Matern(lengthscale=10.0, nu=1.5)
     season = RBF(lengthscale=100.0) * Periodic(period=1.0, fixed=["period"])
     weather = Matern(lengthscale=1.0, nu=0.5)
     model = GPRegressor(trend + season + weather).fit(year[past], ppm[past])

@@ -61,6 +61,7 @@ def test_a_gap_in_every_cell_is_still_a_row(tmp_path):
         (b"a,price\n1,2,3,4\n1,2,3,4\n", "line 2 has more cells"),
         (b"a,price\n,EUR\n1,2\n3,4\n", "line 2 holds units or a note"),
         (b"a,price\n1,2\n3,4\nSource: survey\n", "line 4 holds units or a note"),
+        (b"a,price\n-,-\n1,2\n", "line 2 holds only dashes"),
         (b"a,a,price\n1,2,3\n", "two columns are named 'a'"),
         (b"a;price\n1.234;2\n", "'1.234' may hold decimals or thousands"),
         (b"a,price\nx,1\ny,2\nTotal,3\n", "line 4 is a row of totals"),

@@ -128,6 +128,9 @@ def _refuse_remarks(table: pd.DataFrame) -> None:
     last = table.iloc[-1].dropna()
     if TOTAL.fullmatch(fold(last.iloc[0])) and (table[last.index[0]] == last.iloc[0]).sum() == 1:
         raise ValueError(f"line {table.index[-1]} is a row of totals, not data; remove it")
+    first = table.iloc[0].dropna()
+    if len(first) > 1 and not any(str(cell).strip("- ") for cell in first):
+        raise ValueError(f"line {table.index[0]} holds only dashes, not data; remove it")
     for line in table.index[[0, -1]] if len(table) > 2 and table.shape[1] > 1 else []:
         values, words = try_numbers(table.loc[line].astype(object))
         if np.isnan(values).all():
