@@ -24,6 +24,10 @@ def scale_columns(X: Rows, factor: Any) -> Rows:
     return sparse.csr_array((X.data * factor[X.indices], X.indices, X.indptr), shape=X.shape)
 
 
+def column_range(X: Rows) -> tuple[Array, Array]:
+    return dense(X.min(axis=0)).ravel(), dense(X.max(axis=0)).ravel()
+
+
 def squared_norms(X: Rows) -> Array:
     return np.einsum("ij,ij->i", X, X) if is_dense(X) else (X * X).sum(axis=1)
 

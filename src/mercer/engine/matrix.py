@@ -10,6 +10,7 @@ from mercer.arrays import Array, Rows, spans
 from mercer.engine.resources import SERIAL, Resources
 from mercer.engine.tiles import FormulaTiles, FusedTiles, ProfileTiles, choose_tiles
 from mercer.kernels import Kernel, Tile
+from mercer.kernels.radial import NARROW
 
 SINGLE_EPS = 2.0**-23
 FUSED_VECTORS = 4  # beyond this a matrix product on the stored tile wins
@@ -42,7 +43,7 @@ class KernelMatrix:
 
     @cached_property
     def tiles(self) -> FormulaTiles:
-        if self.error > (eps := SINGLE_EPS):
+        if self.error > SINGLE_EPS:
             tiles = choose_tiles(self.kernel, self.X, self.Z, np.float32)
             if not isinstance(tiles, ProfileTiles):
                 return tiles
@@ -51,10 +52,10 @@ class KernelMatrix:
             sample = tiles.B[:: max(1, len(tiles.B) // 256)]
             radius = (float(np.vdot(sample, sample)) / len(sample)) ** 0.5
             if isinstance(tiles, FusedTiles):
-                loss = eps * (1 + radius / 4)
+                loss = SINGLE_EPS * (1 + radius / 4)
             else:
                 kernel: Any = self.kernel
-                blur = np.array([8 * eps * (1 + radius**2)], dtype=float)
+                blur = np.array([8 * SINGLE_EPS * (1 + radius**2)], dtype=float)
                 loss = 1 - kernel.profile(blur, *kernel.shape().values())[0][0]
             if loss < self.error and 1e-15 < tiles.variance < 1e15:
                 return tiles
@@ -170,7 +171,7 @@ class KernelMatrix:
 
     def _pull_back(self, pull: Callable[[Tile, Array], Array], weights: list[Array]) -> list[Array]:
         panels = [(columns, self.Z[columns]) for columns in spans(self.shape[1], 512)]
-        entries = ADJOINT_ENTRIES * (1 if self.X.shape[1] <= 32 else 4)
+        entries = ADJOINT_ENTRIES * (1 if self.X.shape[1] <= NARROW else 4)
 
         def strip(rows: slice) -> list[Array]:
             totals: list[Any] = [0.0] * len(weights)

@@ -42,6 +42,11 @@ def find_column(name: Hashable, columns: Sequence[Any]) -> Any:
     return matches[0]
 
 
+def refuse_repeated_names(names: pd.Index) -> None:
+    if names.has_duplicates:
+        raise ValueError(f"two columns are named {names[names.duplicated()][0]!r}")
+
+
 def refuse(cells: pd.Series, broken: Array, expected: str) -> None:
     if broken.any():
         row = int(broken.argmax())

@@ -152,8 +152,7 @@ def _as_frame(X: Any) -> pd.DataFrame:
         table = pd.DataFrame({name: np.asarray(X[name]) for name in X.columns})
     else:
         table = pd.DataFrame(check_array(X, dtype=None, ensure_all_finite=False))
-    if table.columns.has_duplicates:
-        raise ValueError(f"two columns are named {table.columns[table.columns.duplicated()][0]!r}")
+    read.refuse_repeated_names(table.columns)
     if len(table) == 0:
         raise ValueError("the table has no rows")
     return table

@@ -16,7 +16,7 @@ from mercer.estimators.reporting import Reporter
 from mercer.estimators.scores import interval
 from mercer.inference import regression
 from mercer.inference.learning import Request
-from mercer.inference.posterior import Settings
+from mercer.inference.posterior import Settings, require_covariance
 from mercer.inference.regression import Batch, Regression
 from mercer.kernels import Kernel, Matern
 from mercer.linalg import cholesky
@@ -130,9 +130,8 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
                 )
                 return self._shaped(np.hstack(means)), self._spread(np.sqrt(variances))
             if return_cov:
-                size = 8 * X.shape[0] ** 2 * (2 * self.n_targets_ + 1)
-                work = f"the covariance of {X.shape[0]:,} rows"
-                resources.require(size, work, "ask for fewer rows at a time")
+                m = X.shape[0]
+                require_covariance(m, 8 * m**2 * (2 * self.n_targets_ + 1), resources)
             mean = self._shaped(np.hstack([part.mean(X, resources) for part in parts]))
             if return_cov:
                 return mean, self._spread([part.covariance(X, latent, resources) for part in parts])

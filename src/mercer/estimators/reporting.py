@@ -9,7 +9,7 @@ class Reporter:
     """A `Report`. Each step of each stage is one subtask of the fit."""
 
     def __init__(self, estimator: Any, X: Any, y: Any) -> None:
-        self.estimator, self.verbose, self.steps = estimator, estimator.verbose, 0
+        self.verbose, self.steps = estimator.verbose, 0
         self.arguments = {"estimator": estimator, "X": X, "y": y}
         self.context = estimator._init_callback_context(max_subtasks=None)
         self.context.call_on_fit_task_begin(**self.arguments)

@@ -23,9 +23,10 @@ def check_rows(estimator: Any, X: Any, reset: bool) -> Rows:
         _refuse_text(X)
     options = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": False}
     X = validate_data(estimator, X, reset=reset, skip_check_array=plain, **options)
-    if sparse.issparse(X):
-        X = X.toarray() if X.shape[1] <= NARROW else sparse.csr_array(X, copy=True)
-    if sparse.issparse(X):
+    if sparse.issparse(X) and X.shape[1] <= NARROW:
+        X = X.toarray()
+    elif sparse.issparse(X):
+        X = sparse.csr_array(X, copy=True)
         X.sum_duplicates()  # on the copy: SciPy would later do it in place
     _require_finite(X, "X", getattr(estimator, "feature_names_in_", None))
     return X

@@ -8,7 +8,13 @@ from mercer.arrays import Array, Rows, spans
 from mercer.engine.matrix import KernelMatrix
 from mercer.engine.resources import Resources
 from mercer.inference.evidence import gaussian_evidence
-from mercer.inference.posterior import Posterior, Problem, Settings, variance_scale
+from mercer.inference.posterior import (
+    Posterior,
+    Problem,
+    Settings,
+    require_covariance,
+    variance_scale,
+)
 from mercer.linalg import cholesky
 
 
@@ -45,8 +51,7 @@ class ExactPosterior(Posterior):
 
     def covariance(self, X: Rows, resources: Resources) -> Array:
         kernel, W, m = self.problem.kernel, self.whitener(resources), X.shape[0]
-        needed = 8 * (len(W) ** 2 + len(W) * m + 2 * m**2)
-        resources.require(needed, f"the covariance of {m:,} rows", "ask for fewer rows at a time")
+        require_covariance(m, 8 * (len(W) ** 2 + len(W) * m + 2 * m**2), resources)
         cross = KernelMatrix(kernel, X, self.problem.data.X, resources).dense()
         covariance = KernelMatrix(kernel, X, resources=resources).dense()
         with resources.threaded_blas(max(m, len(W))):

@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from mercer.arrays import is_dense
-from mercer.engine.matrix import KernelMatrix
+from mercer.engine.resources import SERIAL
+from mercer.inference import exact
 from mercer.inference.objective import Space
+from mercer.inference.posterior import Problem, Settings
 from mercer.inference.search import FIRST_ROWS, Fit, Search, final_tolerance
 from mercer.kernels import Kernel
 from mercer.kernels.radial import NARROW
 from mercer.kernels.summary import Summary
-from mercer.linalg import cholesky
 
 ARD_COLUMNS = 512  # wider data gets a scale per column only with ard=True
 ROWS_PER_SCALE = 5  # with this many, the prior keeps a few scales from overfitting
@@ -103,7 +104,5 @@ def _error(search: Search, fit: Fit, count: int) -> float:
     held = search.data[count : count + DECIDING_ROWS]
     if len(held) == 0:
         return 0.0
-    C = KernelMatrix(kernel, seen.X).dense(lower=True)
-    cholesky.diagonal(C)[:] += seen.noise(noise)
-    alpha = cholesky.solve(cholesky.factor_with_jitter(C.copy)[0], seen.y - mean)
-    return float(np.sum((KernelMatrix(kernel, held.X, seen.X) @ alpha + mean - held.y) ** 2))
+    posterior = exact.fit(Problem(kernel, noise, np.array([mean]), seen), Settings.quiet(SERIAL))
+    return float(np.sum((posterior.mean(held.X, SERIAL) + mean - held.y) ** 2))

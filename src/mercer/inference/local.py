@@ -7,14 +7,18 @@ from functools import cached_property
 import numpy as np
 
 from mercer.arrays import Array, Rows, spans
-from mercer.engine.matrix import KernelMatrix
 from mercer.engine.neighbours import Neighbours
 from mercer.engine.partition import local_blocks
 from mercer.engine.resources import SERIAL, Resources
 from mercer.inference import exact
 from mercer.inference.kriging import Conditionals, batch_size, condition
-from mercer.inference.posterior import Posterior, Problem, Settings, variance_scale
-from mercer.inference.progress import silent
+from mercer.inference.posterior import (
+    Posterior,
+    Problem,
+    Settings,
+    require_covariance,
+    variance_scale,
+)
 from mercer.linalg import cholesky
 
 COUNTS = (31, 63, 127, 255)  # with the query, each fills whole vectors
@@ -74,6 +78,8 @@ class Neighbourhoods:
 
     def choose_count(self, resources: Resources, for_mean: bool) -> int:
         """The fewest neighbours that do nearly as well as the most."""
+        if len(self.y) <= 2000:
+            return COUNTS[-1]
         rows = last_rows(len(self.y), CHOOSING_ROWS)
         errors, variances = self.leave_out(rows, COUNTS, resources)
         total = variances + self.noise[rows, None] + 1e-300
@@ -81,7 +87,7 @@ class Neighbourhoods:
         if for_mean:
             changes = ((errors - errors[:, -1:]) ** 2).sum(axis=(0, 2))
             enough &= changes <= 0.01 * (errors[:, -1] ** 2).sum()
-        return COUNTS[-1] if len(self.y) <= 2000 else COUNTS[int(enough.argmax())]
+        return COUNTS[int(enough.argmax())]
 
 
 def last_rows(n: int, most: int) -> Array:
@@ -109,9 +115,7 @@ class LocalPosterior(Posterior):
     def covariance(self, X: Rows, resources: Resources) -> Array:
         """Correlations given all the queries' neighbours together, and each query's variance."""
         m, problem = X.shape[0], self.problem
-        resources.require(
-            32 * m**2, f"the covariance of {m:,} rows", "ask for fewer rows at a time"
-        )
+        require_covariance(m, 32 * m**2, resources)
         parts = spans(m, self.neighbourhoods.index.batch_size(resources.memory // 4))
         nearest = np.vstack(
             [self.neighbourhoods.nearest(X[rows], self.neighbours) for rows in parts]
@@ -119,9 +123,9 @@ class LocalPosterior(Posterior):
         rows, first_seen = np.unique(nearest.T, return_index=True)
         most = min(UNION_ROWS, int((resources.memory / 40) ** 0.5))
         union = _restricted(problem, rows[np.argsort(first_seen)[:most]])
-        covariance = exact.fit(union, _quiet(resources)).covariance(X, resources)
+        covariance = exact.fit(union, Settings.quiet(resources)).covariance(X, resources)
         variance = self.moments(X, resources)[1]
-        floor = 1e-12 * KernelMatrix(problem.kernel, X).diagonal() + 1e-300
+        floor = 1e-12 * problem.kernel.diagonal(X) + 1e-300
         factor = np.sqrt(variance / (covariance.diagonal() + floor))
         covariance *= np.outer(factor, factor)
         cholesky.diagonal(covariance)[:] = variance
@@ -132,10 +136,10 @@ def fit(problem: Problem, settings: Settings, earlier: Posterior | None = None) 
     resources, n = settings.resources, len(problem.data)
     settings.report("finding neighbours", f"{n:,} rows")
     near = Neighbourhoods(problem)
-    count, scale = COUNTS[-1], earlier.variance_scale if earlier else 1.0
+    scale = earlier.variance_scale if earlier else 1.0
     if isinstance(earlier, LocalPosterior) and not settings.calibrate:
         count = earlier.neighbours
-    elif n > 1:
+    else:
         count = near.choose_count(resources, for_mean=True)
     if settings.calibrate and n > 1:
         rows = last_rows(n, CALIBRATING_ROWS)
@@ -151,14 +155,11 @@ def _estimate_evidence(problem: Problem, settings: Settings) -> float:
     points = problem.kernel.coordinates(problem.data.X)
     blocks = local_blocks(points, 512, 16, np.random.default_rng(settings.seed))
     fits = settings.resources.map(
-        lambda rows: exact.fit(_restricted(problem, rows), _quiet(SERIAL)).log_evidence, blocks
+        lambda rows: exact.fit(_restricted(problem, rows), Settings.quiet(SERIAL)).log_evidence,
+        blocks,
     )
     return sum(fits) * len(problem.data) / sum(map(len, blocks))
 
 
 def _restricted(problem: Problem, rows: Array) -> Problem:
     return Problem(problem.kernel, problem.noise, problem.mean, problem.data[rows])
-
-
-def _quiet(resources: Resources) -> Settings:
-    return Settings(resources, silent, seed=0, tol=0.0, calibrate=False)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from mercer.arrays import Array, Rows, dense, is_dense, stack_rows
+from mercer.arrays import Array, Rows, column_range, is_dense, stack_rows
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class Observations:
 
 def _fingerprints(X: Rows) -> Array:
     """A number per row: equal for equal rows, and in an order that units do not change."""
-    low, high = dense(X.min(axis=0)).ravel(), dense(X.max(axis=0)).ravel()
+    low, high = column_range(X)
     direction = np.random.default_rng(0).uniform(1, 2, X.shape[1])
     direction /= np.where(high > low, high - low, np.inf)
     # BLAS may round equal rows differently, by their position.

@@ -8,7 +8,7 @@ import numpy as np
 from mercer.arrays import Array, Rows
 from mercer.engine.resources import Resources
 from mercer.inference.observations import Observations
-from mercer.inference.progress import Report
+from mercer.inference.progress import Report, silent
 from mercer.kernels import Kernel
 
 COVERAGE, NORMAL_QUANTILE = 0.95, 1.959964
@@ -37,6 +37,11 @@ class Settings(NamedTuple):
     tol: float
     calibrate: bool  # whether leave-one-out errors may rescale the variance
 
+    @classmethod
+    def quiet(cls, resources: Resources) -> "Settings":
+        """For an exact solve that is a step of other work."""
+        return cls(resources, silent, seed=0, tol=0.0, calibrate=False)
+
 
 @dataclass(frozen=True)
 class Posterior:
@@ -62,6 +67,10 @@ class Posterior:
         """The factor on each variance. It fades to 1 far from the data that it was measured on."""
         unexplained = variance / np.maximum(self.problem.kernel.diagonal(X), 1e-300)
         return self.variance_scale + (1 - self.variance_scale) * np.minimum(unexplained, 1) ** 4
+
+
+def require_covariance(rows: int, size: float, resources: Resources) -> None:
+    resources.require(size, f"the covariance of {rows:,} rows", "ask for fewer rows at a time")
 
 
 def variance_scale(scores: Array) -> float:

@@ -138,15 +138,13 @@ def _nearly_exact(problem: Problem, settings: Settings) -> bool:
 
 
 def _solve(request: Request, problem: Problem, method: str, settings: Settings) -> Regression:
-    data, noise = problem.data, problem.noise
+    data, noise, observed = problem.data, problem.noise, problem.data.counts().sum()
     training_mean = request.mean is None and np.array_equal(problem.mean, data.mean())
     # Among many repeats, leaving out a merged row says little about one new observation.
-    calibrate = (
-        request.optimize and request.noise is None and data.counts().sum() < 1.25 * len(data)
-    )
+    calibrate = request.optimize and request.noise is None and observed < 1.25 * len(data)
     posterior = METHODS[method].fit(problem, settings._replace(calibrate=bool(calibrate)))
     # A learned noise is that of a row of average weight; a given one is taken at its word.
-    average = data.weight.sum() / data.counts().sum() if request.noise is None else 1.0
+    average = data.weight.sum() / observed if request.noise is None else 1.0
     new_noise = noise / average + float(np.median(data.known))
     return Regression(posterior, new_noise, training_mean, len(data) if calibrate else 0)
 

@@ -14,7 +14,7 @@ import charset_normalizer
 import numpy as np
 import pandas as pd
 
-from mercer.estimators.cells import fold, name_key, try_numbers
+from mercer.estimators.cells import fold, name_key, refuse_repeated_names, try_numbers
 from mercer.io.numbers import decimal_mark, plain_numbers
 
 SEPARATORS = ",;\t| "
@@ -31,16 +31,16 @@ def read_table(
         text = _text(path, encoding)
         separator, skipped, names = _find_header(text, wanted)
         body = text.split("\n", skipped)[skipped:]
-        content = "".join(body).encode()
+        # Blank lines stand in for those above, so that messages count as the file does.
+        content = b"\n" * skipped + "".join(body).encode()
         del text, body
 
         def parse(**options: object) -> pd.DataFrame:
             with warnings.catch_warnings():
                 warnings.simplefilter("error", pd.errors.ParserWarning)
                 warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-                # Blank lines stand in for those above, so that messages count as the file does.
                 return pd.read_csv(
-                    io.BytesIO(b"\n" * skipped + content),
+                    io.BytesIO(content),
                     sep=separator,
                     skiprows=skipped,
                     names=range(len(names) + 1),
@@ -117,8 +117,7 @@ def _tidy(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
         raise ValueError(f"line {beyond.index[0]} has more cells than the header")
     kept = [place for place, name in enumerate(names) if name or table[place].notna().any()]
     table = table[kept].set_axis([names[place] or f"column {place + 1}" for place in kept], axis=1)
-    if table.columns.has_duplicates:
-        raise ValueError(f"two columns are named {table.columns[table.columns.duplicated()][0]!r}")
+    refuse_repeated_names(table.columns)
     _refuse_remarks(table)
     return table
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mercer.arrays import Array, Rows, dense, is_dense
+from mercer.arrays import Array, Rows, column_range, dense, is_dense
 
 SAMPLE_ROWS, ROBUST_COLUMNS = 2000, 64
 # A constant column gets a spread so wide that a new value in it changes nothing.
@@ -25,7 +25,7 @@ class Summary:
     @classmethod
     def of(cls, X: Rows, y: Array, variance: float) -> "Summary":
         """Summarise rows that are in random order."""
-        low, high = dense(X.min(axis=0)).ravel(), dense(X.max(axis=0)).ravel()
+        low, high = column_range(X)
         center = X.mean(axis=0)
         scatter = X.var(axis=0) if is_dense(X) else (X * X).mean(axis=0) - center**2
         # Only a two-valued column reaches this bound. Its step counts the same however rare.
