@@ -5,14 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mercer import kernels
+    from mercer.estimators.classifier import GPClassifier
     from mercer.estimators.encoder import TableEncoder
     from mercer.estimators.regressor import GPRegressor
     from mercer.io.models import load, save
 
-__all__ = ["GPRegressor", "TableEncoder", "kernels", "load", "save"]
+__all__ = ["GPClassifier", "GPRegressor", "TableEncoder", "kernels", "load", "save"]
 
 # Names load on first use, so that `mercer --help` does not wait for scikit-learn.
 _HOMES = {
+    "GPClassifier": "mercer.estimators.classifier",
     "GPRegressor": "mercer.estimators.regressor",
     "TableEncoder": "mercer.estimators.encoder",
     "load": "mercer.io.models",

@@ -7,9 +7,9 @@ from scipy.stats import multivariate_normal
 
 from mercer import GPRegressor
 from mercer.engine.resources import SERIAL
-from mercer.inference.objective import Model, Objective, Space
 from mercer.inference.observations import Observations
-from mercer.inference.posterior import variance_scale
+from mercer.inference.regression.objective import Model, Objective, Space
+from mercer.inference.regression.posterior import variance_scale
 from mercer.kernels import RBF, Linear, Matern
 
 

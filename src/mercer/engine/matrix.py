@@ -9,7 +9,7 @@ import numpy as np
 from mercer.arrays import Array, Rows, spans
 from mercer.engine.resources import SERIAL, Resources
 from mercer.engine.tiles import FormulaTiles, FusedTiles, ProfileTiles, choose_tiles
-from mercer.kernels import Kernel, Tile
+from mercer.kernels import Kernel, Radial, Tile
 from mercer.kernels.radial import NARROW
 
 SINGLE_EPS = 2.0**-23
@@ -138,6 +138,19 @@ class KernelMatrix:
     def adjoint(self, G: Array) -> Array:
         """The gradient of sum(G * K) by the logarithms of `kernel.free()`, in that order."""
         return self._pull_back(self._parameter_rows, [G])[0].sum(axis=0)
+
+    def diagonal_adjoint(self, weights: Array) -> Array:
+        """The same for the sum of `weights` times the diagonal."""
+        if isinstance(self.kernel, Radial):  # its diagonal is constant
+            return KernelMatrix(self.kernel, self.X[:1]).adjoint(np.array([[weights.sum()]]))
+        parts = spans(len(weights), 64)
+        return np.sum(
+            [
+                KernelMatrix(self.kernel, self.X[rows]).adjoint(np.diag(weights[rows]))
+                for rows in parts
+            ],
+            axis=0,
+        )
 
     def derivatives(self, lower: Array, vector: Array) -> tuple[Array, Array]:
         """For a symmetric K: `adjoint` of a lower-triangular G, and dK/dlog p @ vector, (n, p)."""

@@ -1,8 +1,13 @@
 """Blocks of rows that lie close together."""
 
 import numpy as np
+from scipy import sparse
 
-from mercer.arrays import Array, Rows
+from mercer.arrays import Array, Rows, dense, is_dense, spans, squared_norms
+from mercer.kernels import Kernel
+
+ROWS_PER_CENTRE = 50  # that k-means looks at
+OVERLAP = 0.3  # the rows that a cell borrows, as a share of the usual cell's own
 
 
 def local_blocks(points: Rows, size: int, most: int, rng: np.random.Generator) -> list[Array]:
@@ -41,3 +46,31 @@ def _principal_direction(rows: Rows, rng: np.random.Generator) -> Array:
         direction = rows.T @ scores - center * scores.sum()
         direction /= np.linalg.norm(direction) or 1.0
     return direction
+
+
+def cluster(X: Rows, kernel: Kernel, count: int, seed: int) -> Rows:
+    """Centres by k-means in the kernel's coordinates, of rows that are in random order."""
+    from sklearn.cluster import KMeans
+
+    X = X[: max(ROWS_PER_CENTRE * count, 5000)]
+    points = kernel.coordinates(X)
+    if not is_dense(points):  # scikit-learn takes only 32-bit indices
+        points = sparse.csr_matrix((points.data, points.indices, points.indptr), points.shape)
+    model = KMeans(count, init="random", n_init=1, max_iter=15, random_state=seed).fit(points)
+    _, label, sizes = np.unique(model.labels_, return_inverse=True, return_counts=True)
+    return sparse.csr_array((1 / sizes[label], (label, np.arange(len(label))))) @ X
+
+
+def overlapping_cells(points: Rows, centres: Rows) -> list[Array]:
+    """For each centre, the rows nearest to it, and then those that lie just outside its cell."""
+    n, origin = points.shape[0], centres.mean(axis=0) if is_dense(centres) else None
+    if origin is not None:
+        points, centres = points - origin, centres - origin
+    halves = squared_norms(centres) / 2
+    parts = (halves - dense(points[rows] @ centres.T) for rows in spans(n, 4096))
+    least, cells = np.concatenate([part.min(axis=1) for part in parts]), []
+    for index, half in enumerate(halves):
+        excess = half - points @ dense(centres[index : index + 1])[0] - least
+        count = min(n, int(np.sum(excess <= 1e-9 * halves.max()) + OVERLAP * n / len(halves)) + 1)
+        cells.append(np.sort(np.argpartition(excess, count - 1)[:count]))
+    return cells

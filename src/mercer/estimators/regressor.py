@@ -1,23 +1,20 @@
 """Gaussian process regression."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.callback import CallbackSupportMixin, with_callbacks
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted
 
-from mercer.arrays import Array, Rows
+from mercer.arrays import Array
 from mercer.engine.resources import reserve
 from mercer.estimators import validation
-from mercer.estimators.reporting import Reporter
+from mercer.estimators.reporting import Reporter, warn_if_short
 from mercer.estimators.scores import interval
-from mercer.inference import regression
-from mercer.inference.learning import Request
-from mercer.inference.posterior import Settings, require_covariance
-from mercer.inference.regression import Batch, Regression
+from mercer.inference.fitting.fitting import Batch, Regression
+from mercer.inference.regression import fitting
+from mercer.inference.regression.learning import Request
+from mercer.inference.regression.posterior import Settings, require_covariance
 from mercer.kernels import Kernel, Matern
 from mercer.linalg import cholesky
 
@@ -122,7 +119,7 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
         """
         if return_std and return_cov:
             raise ValueError("ask for return_std or return_cov, not both")
-        X, parts = self._queries(X), self.regressions_
+        X, parts = validation.check_queries(self, X), self.regressions_
         with reserve(self.memory, self.n_jobs) as resources:
             if return_std:
                 means, variances = zip(
@@ -163,8 +160,7 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
     def _fit(self, X: Any, y: Any, sample_weight: Any, noise: Any) -> Self:
         first = not self.__sklearn_is_fitted__()
         batch, flat = self._batch(X, y, sample_weight, noise, first)
-        if self.method not in ("auto", *regression.METHODS):
-            raise ValueError(f"method must be auto, exact, iterative or local, not {self.method!r}")
+        validation.check_choice(self.method, "method", ("auto", *fitting.METHODS))
         tol, seed = (
             validation.check_fraction(self.tol, "tol"),
             validation.check_seed(self.random_state),
@@ -176,13 +172,13 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
             report = Reporter(self, X, y)
             settings = Settings(resources, report, seed, tol, calibrate=False)
             if early is not None and learning:
-                parts, method = regression.fit(requests, early, self.method, settings)
+                parts, method = fitting.fit(requests, early, self.method, settings)
             else:
-                parts, method = regression.extend(self.regressions_, batch, self.method, settings)
+                parts, method = fitting.extend(self.regressions_, batch, self.method, settings)
 
         if first:
             self.n_targets_, self.flat_target_ = batch.y.shape[1], flat
-            self.target_name_ = y.name if isinstance(getattr(y, "name", None), str) else None
+            self.target_name_ = validation.target_name(y)
         if early is not None and learning:
             self.learned_rows_ = len(early.y)
             settled = requests[0].settled() or parts[0].is_settled(len(early.y))
@@ -190,20 +186,16 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
         self.regressions_, self.early_rows_ = parts, early
         self.method_, self.n_iter_ = method, report.steps
         reached = max(getattr(part.posterior, "reached", 0.0) for part in parts)
-        if reached > tol:
-            message = f"the solver stopped at a residual of {reached:.3g}, short of tol={tol:g}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        warn_if_short("residual", reached, tol, stacklevel=4)
         report.finish()
         return self
 
     def _batch(self, X: Any, y: Any, weight: Any, noise: Any, first: bool) -> tuple[Batch, bool]:
         X = validation.check_rows(self, X, reset=first)
         given, y = y, validation.check_targets(y, X.shape[0])
-        weight = validation.check_per_row(weight, "sample_weight", len(y), 1.0)
+        weight = validation.check_weights(weight, len(y))
         known = validation.check_per_row(noise, "noise", len(y), 0.0)
         batch = Batch(X, y.reshape(len(y), -1), weight, known)
-        if not weight.any():
-            raise ValueError("sample_weight is zero in every row")
         if not first and batch.y.shape[1] != self.n_targets_:
             raise ValueError(f"y has {batch.y.shape[1]} targets, and the model {self.n_targets_}")
         validation.warn_of_outliers(
@@ -223,10 +215,6 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
         ]
         alike = len(set(noises)) == len(set(means)) == 1
         return requests[:1] if alike and requests[0].settled() else requests
-
-    def _queries(self, X: Any) -> Rows:
-        check_is_fitted(self)
-        return validation.check_rows(self, X, reset=False)
 
     def _shaped(self, values: Array) -> Any:
         return values[..., 0] if self.flat_target_ else values

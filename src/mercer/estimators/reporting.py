@@ -2,7 +2,10 @@
 
 import sys
 import time
+import warnings
 from typing import Any
+
+from sklearn.exceptions import ConvergenceWarning
 
 
 class Reporter:
@@ -25,3 +28,9 @@ class Reporter:
 
     def finish(self) -> None:
         self.context.call_on_fit_task_end(**self.arguments, reconstruction_attributes={})
+
+
+def warn_if_short(measure: str, reached: float, tol: float, stacklevel: int) -> None:
+    if reached > tol:
+        message = f"the solver stopped at a {measure} of {reached:.3g}, short of tol={tol:g}"
+        warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel + 1)

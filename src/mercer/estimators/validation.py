@@ -1,13 +1,15 @@
 """Checks on data and arguments. Errors name the row, column or argument at fault."""
 
 import warnings
+from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from mercer import kernels
 from mercer.arrays import Array, Rows
@@ -32,6 +34,15 @@ def check_rows(estimator: Any, X: Any, reset: bool) -> Rows:
     return X
 
 
+def check_queries(estimator: Any, X: Any) -> Rows:
+    check_is_fitted(estimator)
+    return check_rows(estimator, X, reset=False)
+
+
+def target_name(y: Any) -> str | None:
+    return y.name if isinstance(getattr(y, "name", None), str) else None
+
+
 def check_targets(y: Any, rows: int) -> Array:
     """y as finite float64, (rows,) or (rows, targets)."""
     if y is None:
@@ -45,6 +56,71 @@ def check_targets(y: Any, rows: int) -> Array:
         raise ValueError(f"X and y have inconsistent numbers of samples: {rows} and {len(y)}")
     _require_finite(y, "y")
     return y
+
+
+def check_labels(y: Any, rows: int) -> tuple[Array, Array]:
+    """The classes in order, and each row's position among them."""
+    if y is None:
+        raise ValueError("this estimator requires y to be passed, but the target y is None")
+    index = y.index if hasattr(y, "iloc") else None
+    if isinstance(y, list | tuple) and any(label is None or label != label for label in y):
+        y = np.array(y, dtype=object)  # or NaN among text would become "nan"
+    if not (type(y) is np.ndarray and y.ndim == 1):
+        y = column_or_1d(y, warn=True)
+    if len(y) != rows:
+        raise ValueError(f"X and y have inconsistent numbers of samples: {rows} and {len(y)}")
+    if y.dtype.kind in "fO":
+        import pandas as pd
+
+        gaps = pd.isna(y) if y.dtype == object else ~np.isfinite(y)
+        if gaps.any():
+            row = int(gaps.argmax())
+            raise ValueError(f"y contains {y[row]!s}, which is no class, in {row_name(index, row)}")
+    if y.dtype.kind not in "iubU" and (kind := type_of_target(y)) not in ("binary", "multiclass"):
+        raise ValueError(
+            f"Unknown label type: {kind}. Classes are text or whole numbers; to predict a "
+            "measurement use GPRegressor"
+        )
+    return np.unique(y, return_inverse=True)
+
+
+def check_choice(value: Any, name: str, choices: Iterable[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        *most, last = choices
+        raise ValueError(f"{name} must be {', '.join(most)} or {last}, not {value!r}")
+    return value
+
+
+def check_count(value: Any, name: str) -> int:
+    if not isinstance(value, Integral) or int(value) < 1:
+        raise ValueError(f"{name} must be a positive integer, not {value!r}")
+    return int(value)
+
+
+def check_weights(values: Any, rows: int) -> Array:
+    weight = check_per_row(values, "sample_weight", rows, 1.0)
+    if not weight.any():
+        raise ValueError("sample_weight is zero in every row")
+    return weight
+
+
+def check_class_weight(given: Any, classes: Array, label: Array, weight: Array) -> Array | float:
+    """The factor on each row's weight."""
+    if given is None:
+        return 1.0
+    if isinstance(given, dict):
+        values = [given.get(name, 1.0) for name in classes.tolist()]
+        # A fold of cross-validation may lack a class, so only a likely misspelling is refused.
+        unknown = [name for name in given if name not in classes.tolist()]
+        if unknown and len(given) - len(unknown) < len(classes):
+            raise ValueError(f"class_weight names {unknown[0]!r}, which is not a class of y")
+        if not all(isinstance(value, Real) and 0 <= float(value) < LARGEST for value in values):
+            raise ValueError(f"class_weight must hold finite numbers, none negative: {given!r}")
+        return np.array(values, dtype=float)[label]
+    if not isinstance(given, str) or given != "balanced":
+        raise ValueError(f'class_weight must be a dict or "balanced", not {given!r}')
+    totals = np.bincount(label, weight)
+    return totals[totals > 0].mean() / np.where(totals > 0, totals, 1)[label]
 
 
 def check_per_row(values: Any, name: str, rows: int, default: float) -> Array:

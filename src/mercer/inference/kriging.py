@@ -1,5 +1,6 @@
 """Condition each query on a few training rows of its own."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -39,15 +40,26 @@ def condition(
     kernel: Kernel, X: Rows, y: Array, noise: Array, queries: Rows, nearest: Array
 ) -> Conditionals:
     """`nearest` is (m, k) and indexes X, the centred y and the noise."""
+    return next(condition_each(kernel, X, y, noise[:, None], queries, nearest))
+
+
+def condition_each(
+    kernel: Kernel, X: Rows, y: Array, noises: Array, queries: Rows, nearest: Array
+) -> Iterator[Conditionals]:
+    """The same for each column of `noises`."""
     m, k = nearest.shape
     order = np.column_stack([np.arange(m * k).reshape(m, k), m * k + np.arange(m)])
     K = KernelMatrix(kernel, stack_rows([X[nearest.ravel()], queries])[order.ravel()])
-    for jitter in cholesky.JITTERS:
-        C = K.stack(k + 1)
-        diagonal = cholesky.diagonal(C)[:, :k]
-        diagonal += noise[nearest] + max(jitter, 1e-13) * diagonal
-        vectors = np.concatenate([C[:, k:, :k], y[nearest].transpose(0, 2, 1)], axis=1)
-        vectors = np.ascontiguousarray(vectors)
-        if cholesky.whiten_each(C, vectors):
-            return Conditionals(vectors[:, 0], vectors[:, 1:], C[:, k, k])
-    raise ValueError(cholesky.INDEFINITE)
+    kept = K.stack(k + 1) if noises.shape[1] > 1 else None
+    for noise in noises.T:
+        for jitter in cholesky.JITTERS:
+            C = K.stack(k + 1) if kept is None else kept.copy()
+            diagonal = cholesky.diagonal(C)[:, :k]
+            diagonal += noise[nearest] + max(jitter, 1e-13) * diagonal
+            vectors = np.concatenate([C[:, k:, :k], y[nearest].transpose(0, 2, 1)], axis=1)
+            vectors = np.ascontiguousarray(vectors)
+            if cholesky.whiten_each(C, vectors):
+                yield Conditionals(vectors[:, 0], vectors[:, 1:], C[:, k, k])
+                break
+        else:
+            raise ValueError(cholesky.INDEFINITE)

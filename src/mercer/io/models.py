@@ -13,14 +13,19 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from mercer.estimators.classifier import GPClassifier
 from mercer.estimators.encoder import Column, TableEncoder
 from mercer.estimators.regressor import GPRegressor
-from mercer.inference.exact import ExactPosterior
-from mercer.inference.iterative import IterativePosterior, LowRank
-from mercer.inference.local import LocalPosterior
+from mercer.inference.classification.iterative import Expert, IterativeClasses
+from mercer.inference.classification.labelled import Labelled
+from mercer.inference.classification.sparse import SparseClasses
+from mercer.inference.classification.variational import DenseClasses
 from mercer.inference.observations import Observations
-from mercer.inference.posterior import Problem
-from mercer.inference.regression import Batch, Regression
+from mercer.inference.regression.exact import ExactPosterior
+from mercer.inference.regression.fitting import Batch, Regression
+from mercer.inference.regression.iterative import IterativePosterior, LowRank
+from mercer.inference.regression.local import LocalPosterior
+from mercer.inference.regression.posterior import Problem
 from mercer.io.atomic import replacing
 from mercer.kernels import NAMED, Kernel, Product, Sum
 
@@ -31,6 +36,7 @@ _KNOWN: list[Any] = [
     *(Pipeline, TableEncoder, Column, GPRegressor),
     *(Regression, Batch, Problem, Observations),
     *(ExactPosterior, IterativePosterior, LocalPosterior, LowRank),
+    *(GPClassifier, Labelled, DenseClasses, SparseClasses, IterativeClasses, Expert),
     *(Sum, Product, *NAMED.values()),
 ]
 CLASSES = {cls.__name__: cls for cls in _KNOWN}
@@ -100,6 +106,8 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
             }
         names = [item.name for item in fields(value)] if is_dataclass(value) else value._fields
         return {tag: kind, "fields": each((name, getattr(value, name)) for name in names)}
+    if isinstance(value, dict) and not all(isinstance(key, str) for key in value):
+        return {"pairs": [_encode(pair, arrays) for pair in value.items()]}  # JSON's keys are text
     if isinstance(value, dict):
         return {"dict": each(value.items())}
     if isinstance(value, list | tuple | range | set):
@@ -135,6 +143,8 @@ def _decode(node: Any, archive: zipfile.ZipFile, kernels: dict[str, Any]) -> Any
             return array
         case {"dict": items}:
             return each(items)
+        case {"pairs": items}:
+            return dict(_decode(item, archive, kernels) for item in items)
         case {"list": items}:
             return [_decode(item, archive, kernels) for item in items]
         case {"tuple": items}:

@@ -42,6 +42,12 @@ def square_root(C: Array) -> Array:
     return vectors * np.sqrt(np.maximum(values, 0))
 
 
+def symmetric_roots(C: Array) -> Array:
+    """The symmetric root of each covariance in a stack. It is smooth also where one is singular."""
+    values, vectors = np.linalg.eigh(C)
+    return vectors * np.sqrt(np.maximum(values, 0))[..., None, :] @ vectors.mT
+
+
 def diagonal(C: Array) -> Array:
     """A writable view."""
     return np.einsum("...ii->...i", C)

@@ -93,3 +93,21 @@ def whiten_each(potrf: int, C: Array, vectors: Array, letters: Array, sizes: Arr
                     total += C[b, i, j] * vectors[b, v, j]
                 vectors[b, v, i] = (vectors[b, v, i] - total) / C[b, i, i]
     return True
+
+
+@njit(**OPTIONS)
+def squares_left_of_diagonal(L: Array, out: Array) -> None:
+    """Each row's sum of squares within the strict lower triangle."""
+    for i in range(len(L)):
+        total = 0.0
+        for j in range(i):
+            total += np.float64(L[i, j]) ** 2
+        out[i] = total
+
+
+@njit(**OPTIONS)
+def squares_below_diagonal(L: Array, out: Array) -> None:
+    """Add each column's sum of squares within the strict lower triangle."""
+    for i in range(len(L)):
+        for j in range(i):
+            out[j] += np.float64(L[i, j]) ** 2

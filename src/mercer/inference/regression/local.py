@@ -10,9 +10,9 @@ from mercer.arrays import Array, Rows, spans
 from mercer.engine.neighbours import Neighbours
 from mercer.engine.partition import local_blocks
 from mercer.engine.resources import SERIAL, Resources
-from mercer.inference import exact
 from mercer.inference.kriging import Conditionals, batch_size, condition
-from mercer.inference.posterior import (
+from mercer.inference.regression import exact
+from mercer.inference.regression.posterior import (
     Posterior,
     Problem,
     Settings,

@@ -8,9 +8,9 @@ import numpy as np
 from mercer.arrays import Array
 from mercer.engine.partition import local_blocks
 from mercer.engine.resources import Resources
-from mercer.inference.objective import MEAN, Model, Objective, Space
 from mercer.inference.observations import Observations
 from mercer.inference.progress import Report
+from mercer.inference.regression.objective import MEAN, Model, Objective, Space
 from mercer.kernels import Radial
 from mercer.linalg.trust_region import Point, maximise
 
@@ -32,7 +32,10 @@ class Fit(NamedTuple):
         """Laplace's approximation to the evidence, with the parameters integrated out."""
         if self.point is None:
             return -np.inf
-        posterior, prior = self.point.curvature[:MEAN, :MEAN], self.space.precision[:MEAN, :MEAN]
+        posterior, prior = (
+            self.point.curvature[:MEAN, :MEAN],
+            self.space.kernels.precision[:MEAN, :MEAN],
+        )
         return (
             self.point.value - (np.linalg.slogdet(posterior)[1] - np.linalg.slogdet(prior)[1]) / 2
         )

@@ -13,9 +13,14 @@ from mercer.arrays import Array, Rows, spans
 from mercer.engine.matrix import KernelMatrix
 from mercer.engine.partition import local_blocks
 from mercer.engine.resources import Resources
-from mercer.inference.evidence import gaussian_evidence
-from mercer.inference.local import CALIBRATING_ROWS, LocalPosterior, Neighbourhoods, last_rows
-from mercer.inference.posterior import Posterior, Problem, Settings, variance_scale
+from mercer.inference.regression.evidence import gaussian_evidence
+from mercer.inference.regression.local import (
+    CALIBRATING_ROWS,
+    LocalPosterior,
+    Neighbourhoods,
+    last_rows,
+)
+from mercer.inference.regression.posterior import Posterior, Problem, Settings, variance_scale
 from mercer.kernels import Kernel
 from mercer.linalg import cholesky
 from mercer.linalg.conjugate_gradients import Solution, conjugate_gradients

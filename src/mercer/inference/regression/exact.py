@@ -7,8 +7,8 @@ import numpy as np
 from mercer.arrays import Array, Rows, spans
 from mercer.engine.matrix import KernelMatrix
 from mercer.engine.resources import Resources
-from mercer.inference.evidence import gaussian_evidence
-from mercer.inference.posterior import (
+from mercer.inference.regression.evidence import gaussian_evidence
+from mercer.inference.regression.posterior import (
     Posterior,
     Problem,
     Settings,

@@ -11,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mercer.engine.resources import Resources
-from mercer.inference.first_fit import ARD_COLUMNS, first_fit
-from mercer.inference.objective import Model, Space
 from mercer.inference.observations import Observations
 from mercer.inference.progress import Report
-from mercer.inference.search import FIRST_ROWS, SEARCH, Fit, Search, final_tolerance
+from mercer.inference.regression.first_fit import first_fit
+from mercer.inference.regression.objective import Model, Space
+from mercer.inference.regression.search import FIRST_ROWS, SEARCH, Fit, Search, final_tolerance
+from mercer.inference.space import ARD_COLUMNS
 from mercer.kernels import Kernel
 from mercer.kernels.summary import Summary
 

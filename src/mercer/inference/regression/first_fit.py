@@ -7,15 +7,15 @@ import numpy as np
 
 from mercer.arrays import is_dense
 from mercer.engine.resources import SERIAL
-from mercer.inference import exact
-from mercer.inference.objective import Space
-from mercer.inference.posterior import Problem, Settings
-from mercer.inference.search import FIRST_ROWS, Fit, Search, final_tolerance
+from mercer.inference.regression import exact
+from mercer.inference.regression.objective import Space
+from mercer.inference.regression.posterior import Problem, Settings
+from mercer.inference.regression.search import FIRST_ROWS, Fit, Search, final_tolerance
+from mercer.inference.space import ARD_COLUMNS, given_scales, shaped_like, undecided_scales
 from mercer.kernels import Kernel
 from mercer.kernels.radial import NARROW
 from mercer.kernels.summary import Summary
 
-ARD_COLUMNS = 512  # wider data gets a scale per column only with ard=True
 ROWS_PER_SCALE = 5  # with this many, the prior keeps a few scales from overfitting
 DECIDING_ROWS = 1000
 
@@ -26,18 +26,14 @@ def first_fit(
     if not space.learn_kernel:
         return _attempt(search, space, space.start.kernel)
     fit = _choose_scales(search, space, given, summary, names)
-    scales = [
-        name
-        for name, value in given.free().items()
-        if value is not None and name.endswith(("lengthscale", "variance"))
-    ]
+    scales = given_scales(given)
     if not scales:
         return fit
     # Numbers in the wrong units leave no slope to follow, so the data's are tried too.
     fresh = given.with_values(dict.fromkeys(scales)).resolve(replace(summary, ard=False), names)
     kernel = fit.space.start.kernel
     other = _attempt(
-        search, fit.space, kernel.with_values(_shaped_like(fresh, kernel, scales)), fit.space.tied
+        search, fit.space, kernel.with_values(shaped_like(fresh, kernel, scales)), fit.space.tied
     )
     rows = _first_rows(search)[0]
     kept, found = (search.objective(each, rows).value(each.position) for each in (fit, other))
@@ -49,11 +45,7 @@ def _choose_scales(
 ) -> Fit:
     n, width = search.data.X.shape
     shared, columns = (given.resolve(replace(summary, ard=ard), names) for ard in (False, True))
-    undecided = [
-        name
-        for name, value in shared.free().items()
-        if np.size(value) < np.size(columns.free()[name])
-    ]
+    undecided = undecided_scales(shared, columns)
     if not undecided or (width <= NARROW and n >= ROWS_PER_SCALE * width):
         return _attempt(search, space, columns)
     fit = _attempt(search, space, shared)
@@ -69,7 +61,7 @@ def _choose_scales(
     rows, tolerance = [slice(count)], final_tolerance(count) if count == n else 1.5
     fit = search.climb(fit, rows, tolerance)
     kernel = fit.space.start.kernel
-    kernel = kernel.with_values(_shaped_like(kernel, columns, undecided))
+    kernel = kernel.with_values(shaped_like(kernel, columns, undecided))
     apart = replace(space, start=space.start._replace(kernel=kernel))
     other = search.climb(Fit(apart, apart.origin()), rows, tolerance)
     if other.score() > fit.score() and _error(search, other, count) <= _error(search, fit, count):
@@ -90,12 +82,6 @@ def _attempt(
     return search.climb(
         search.scan(Fit(space, space.origin()), rows, rows[0].stop), rows, tolerance
     )
-
-
-def _shaped_like(kernel: Kernel, model: Kernel, names: list[str]) -> dict[str, object]:
-    """These parameters of `kernel`, each with as many values as it has in `model`."""
-    values, shapes = kernel.get_params(), model.get_params()
-    return {name: values[name] * np.ones_like(shapes[name]) for name in names}
 
 
 def _error(search: Search, fit: Fit, count: int) -> float:

@@ -1,5 +1,7 @@
 """The exact log evidence of one block of rows, with its gradient and its curvature."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from mercer.arrays import Array, Rows
@@ -29,13 +31,13 @@ def block_evidence(
     data: Observations,
     counts: Array,
     resources: Resources,
-    groups: Array | None,
+    gather: Callable[[Array], Array] | None,
 ) -> Point | None:
     """For one target. Derivatives are by log `kernel.free()`, log noise, and the mean in `unit`s.
 
     The curvature is the average information, u_j' C^-1 u_k / 2 with u_j = dC/dlog p_j alpha.
-    `groups` gives the first of each run of kernel parameters that move as one, or is None for the
-    value alone. Returns None if C has no Cholesky factor.
+    `gather` sums the derivatives of kernel parameters that move as one, or is None for the value
+    alone. Returns None if C has no Cholesky factor.
     """
     # With its variance taken out, a radial kernel is the same numbers in any units.
     scale = kernel.variance if isinstance(kernel, Radial) else 1.0
@@ -55,18 +57,13 @@ def block_evidence(
         # The scatter among merged rows speaks of the noise alone.
         spare, scatter = counts - 1, data.scatter[:, 0] / each
         value -= 0.5 * (spare @ np.log(2 * np.pi * each) + scatter.sum())
-        if groups is None:
+        if gather is None:
             return Point(value, np.empty(0), np.empty(0))
         half = cholesky.invert(C)
     cholesky.diagonal(half)[:] /= 2  # now C^-1 = half + half'
 
     alpha, change, unit = alpha[:, 0], noise / (scale * data.weight), unit / scale**0.5
-    traces, by_kernel = K.derivatives(half, alpha)
-    if len(groups) < len(traces):
-        traces, by_kernel = (
-            np.add.reduceat(traces, groups),
-            np.add.reduceat(by_kernel, groups, axis=1),
-        )
+    traces, by_kernel = map(gather, K.derivatives(half, alpha))
     tangents = np.empty((len(C), len(traces) + 2))
     # The mean's column is scaled to give its exact curvature; its gradient follows apart.
     tangents[:, :-2], tangents[:, -2], tangents[:, -1] = by_kernel, change * alpha, unit * 2**0.5

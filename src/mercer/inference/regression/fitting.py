@@ -7,10 +7,10 @@ import numpy as np
 
 from mercer.arrays import Array, Rows, stack_rows
 from mercer.engine.resources import Resources
-from mercer.inference import exact, iterative, local
-from mercer.inference.learning import Request, learn
 from mercer.inference.observations import Observations
-from mercer.inference.posterior import Posterior, Problem, Settings
+from mercer.inference.regression import exact, iterative, local
+from mercer.inference.regression.learning import Request, learn
+from mercer.inference.regression.posterior import Posterior, Problem, Settings
 
 METHODS: dict[str, Any] = {"exact": exact, "iterative": iterative, "local": local}
 EXACT_ROWS = 4096

@@ -1,0 +1,319 @@
+"""Gaussian process classification."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.callback import CallbackSupportMixin, with_callbacks
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from mercer.arrays import Array
+from mercer.engine.resources import reserve
+from mercer.estimators import validation
+from mercer.estimators.reporting import Reporter, warn_if_short
+from mercer.inference.classification import checks, fitting
+from mercer.inference.classification.forms import FORMS
+from mercer.inference.classification.posterior import ClassPosterior, Options
+from mercer.inference.classification.sparse import SELECTIONS
+from mercer.inference.classification.variational import DenseClasses
+from mercer.kernels import Kernel, Matern
+from mercer.likelihoods.links import LINKS
+from mercer.likelihoods.softmax import bound, per_class
+from mercer.linalg.cholesky import diagonal
+
+MOST_CLASSES = 1000
+
+
+class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
+    """Gaussian process classification with one joint model of all classes, at any size.
+
+    Each class has a latent function, and their softmax gives the probabilities (Chai, 2012). Two
+    classes have one latent function, the log odds of the second.
+
+    Parameters
+    ----------
+    kernel : Kernel or str, default=None
+        Matern by default. Numbers in it are in the data's units, and are starting values unless
+        the kernel lists them in `fixed`.
+    mean : float or array of shape (n_latents,), default=None
+        The latent functions' prior mean. By default it gives the classes' frequencies, or is 0
+        with `optimize=False`.
+    optimize : bool, default=True
+        If False, the kernel keeps its given or starting values and nothing is calibrated.
+    method : {"auto", "variational", "sparse", "iterative", "laplace"}, default="auto"
+        The dense variational posterior, that on inducing points, the calibrated mode, or
+        Laplace's approximation for two classes.
+    link : {"logit", "probit"}, default="logit"
+        `probit` is for `laplace`.
+    form : {"auto", "full", "coupled", "factorised"}, default="auto"
+        How much of the dependence between classes the variational posterior keeps.
+    class_covariance : "learn" or array of shape (n_classes, n_classes), default=None
+        The prior covariance between the classes' functions. It takes the full form.
+    n_inducing : int, default=500
+    inducing : {"kmeans", "random", "d1", "d2"} or array of shape (m, d), default="kmeans"
+        How `sparse` chooses its inducing points, or the points. `d1` and `d2` are greedy.
+    nystroem : bool, default=False
+        Whether `sparse` takes the kernel's low-rank approximation for the model itself.
+    class_weight : dict or "balanced", default=None
+        A factor on the weight of each class's rows.
+    tol : float, default=0.02
+        How closely the last solve approaches its optimum.
+    memory : int or str, default=None
+        The budget beyond the data's own size, such as "2GB". By default half of the machine's.
+    n_jobs : int, default=None
+        Threads. By default as many as BLAS has.
+    random_state : int, default=None
+        Chooses the rows that the kernel is learned on. None is a fixed seed.
+    verbose : bool, default=False
+        Print each step to standard error.
+
+    Attributes
+    ----------
+    classes_ : the labels that have any weight, in order.
+    kernel_, mean_, class_covariance_ : the learned values.
+    inducing_points_ : those of `sparse`.
+    method_ : the method that ran.
+    log_evidence_ : a lower bound on the log marginal likelihood; for `laplace` and `iterative`
+        an estimate.
+    n_iter_ : steps of learning and solving.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> iris = load_iris()
+    >>> model = GPClassifier().fit(iris.data, iris.target_names[iris.target])
+    >>> model.predict([[6.9, 3.1, 5.9, 2.2]]).tolist()
+    ['virginica']
+    """
+
+    posterior_: ClassPosterior
+
+    def __init__(
+        self,
+        kernel: Kernel | str | None = None,
+        *,
+        mean: Any = None,
+        optimize: bool = True,
+        method: str = "auto",
+        link: str = "logit",
+        form: str = "auto",
+        class_covariance: Any = None,
+        n_inducing: int = 500,
+        inducing: Any = "kmeans",
+        nystroem: bool = False,
+        class_weight: Any = None,
+        tol: float = 0.02,
+        memory: float | str | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.kernel = kernel
+        self.mean = mean
+        self.optimize = optimize
+        self.method = method
+        self.link = link
+        self.form = form
+        self.class_covariance = class_covariance
+        self.n_inducing = n_inducing
+        self.inducing = inducing
+        self.nystroem = nystroem
+        self.class_weight = class_weight
+        self.tol = tol
+        self.memory = memory
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @with_callbacks
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from X, (n, d), and labels y, (n,). A weight counts as that many repeats."""
+        self.__dict__.pop("posterior_", None)  # a fit that fails leaves no stale model
+        rows = validation.check_rows(self, X, reset=True)
+        classes, label = validation.check_labels(y, rows.shape[0])
+        weight = validation.check_weights(sample_weight, len(label))
+        weight = weight * validation.check_class_weight(self.class_weight, classes, label, weight)
+        present = np.bincount(label, weight, len(classes)) > 0
+        classes, label = classes[present], np.maximum(np.cumsum(present) - 1, 0)[label]
+        if len(classes) < 2:
+            raise ValueError(
+                f"y has one class or none, {classes.tolist()}: at least two are needed"
+            )
+        if len(classes) > MOST_CLASSES:
+            raise ValueError(
+                f"y has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}; to predict a "
+                "measurement use GPRegressor"
+            )
+        options = self._options(len(classes), rows.shape[1])
+        with reserve(self.memory, self.n_jobs) as resources:
+            report = Reporter(self, X, y)
+            self.posterior_, self.method_ = fitting.fit(
+                rows, label, weight, options, resources, report
+            )
+        self.classes_, self.n_iter_ = classes, report.steps
+        self.target_name_ = validation.target_name(y)
+        warn_if_short("gap", getattr(self.posterior_, "reached", 0.0), options.tol, stacklevel=3)
+        report.finish()
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The most probable class."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def predict_proba(self, X: Any, average: bool = True) -> Array:
+        """Each class's probability, (m, n_classes).
+
+        `average=False` takes the latent mean for certain, which is faster and more confident.
+        """
+        X = validation.check_queries(self, X)
+        with reserve(self.memory, self.n_jobs) as resources:
+            if average:
+                return self.posterior_.probabilities(X, resources)
+            mean = self.posterior_.latent(X, resources)
+        if self._link() != "logit":
+            return LINKS[self._link()].both(mean, np.zeros_like(mean))
+        return softmax(per_class(mean), axis=1)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def predict_latent(self, X: Any, return_cov: bool = False) -> tuple[Array, Array]:
+        """The latent functions' means and variances: (m,) for two classes, else (m, n_classes).
+
+        `return_cov=True` gives each row's covariance between the classes in place of variances.
+        """
+        mean, V = self._latent(X)
+        if mean.shape[1] == 1:
+            return mean[:, 0], V[:, 0]
+        if return_cov:
+            return mean, V if V.ndim == 3 else V[:, :, None] * np.eye(V.shape[1])
+        return mean, diagonal(V).copy() if V.ndim == 3 else V
+
+    def predict_bound(self, X: Any) -> Array:
+        """Chai's lower bound on the logarithm of each class's average softmax, (m, n_classes)."""
+        moments = self._latent(X)
+        if self._link() != "logit":
+            raise ValueError('the predictive bound needs link="logit"')
+        return bound(*moments).h
+
+    def compare_evidence(
+        self, n_samples: int = 10_000, random_state: Any = None
+    ) -> checks.Evidence:
+        """`log_evidence_` beside importance sampling and the bounds of Theorems 9 and 10."""
+        check_is_fitted(self)
+        if not isinstance(self.posterior_, DenseClasses):
+            raise ValueError('the evidence can be sampled only for "variational" and "laplace"')
+        samples, seed = (
+            validation.check_count(n_samples, "n_samples"),
+            validation.check_seed(random_state),
+        )
+        with reserve(self.memory, self.n_jobs) as resources:
+            return checks.compare(self.posterior_, samples, seed, resources)
+
+    def _latent(self, X: Any) -> tuple[Array, Array]:
+        X = validation.check_queries(self, X)
+        with reserve(self.memory, self.n_jobs) as resources:
+            return self.posterior_.latent(X, resources), self.posterior_.variance(X, resources)
+
+    def _link(self) -> str:
+        return getattr(self.posterior_, "link", "logit")
+
+    def _options(self, classes: int, width: int) -> Options:
+        method = validation.check_choice(self.method, "method", ("auto", *fitting.METHODS))
+        link = validation.check_choice(self.link, "link", LINKS)
+        form = validation.check_choice(self.form, "form", ("auto", *FORMS))
+        between = _check_class_covariance(self.class_covariance, classes, self.optimize)
+        conflicts = {
+            f"`laplace` and `probit` are for two classes, not {classes}": classes > 2
+            and (method == "laplace" or link == "probit"),
+            'link="probit" needs method="laplace"': link == "probit"
+            and method not in ("auto", "laplace"),
+            'method="sparse" has the forms "full" and "factorised"': (method, form)
+            == ("sparse", "coupled"),
+            'class_covariance needs method="variational" and form="full"': between is not None
+            and (method not in ("auto", "variational") or form not in ("auto", "full")),
+        }
+        for message, found in conflicts.items():
+            if found:
+                raise ValueError(message)
+        means = validation.check_per_target(
+            self.mean, "mean", 1 if classes == 2 else classes, -np.inf
+        )
+        return Options(
+            None if self.kernel is None else validation.check_kernel(self.kernel, Matern()),
+            None if self.mean is None else np.array(means),
+            bool(self.optimize),
+            method,
+            link,
+            form,
+            between,
+            validation.check_count(self.n_inducing, "n_inducing"),
+            _check_inducing(self.inducing, width),
+            bool(self.nystroem),
+            validation.check_fraction(self.tol, "tol"),
+            getattr(self, "feature_names_in_", None),
+            validation.check_seed(self.random_state),
+        )
+
+    @property
+    def kernel_(self) -> Kernel:
+        return self.posterior_.kernel
+
+    @property
+    def mean_(self) -> Array:
+        return self.posterior_.mean.copy()
+
+    @property
+    def class_covariance_(self) -> Array:
+        between = getattr(self.posterior_, "class_covariance", None)
+        return np.eye(len(self.mean_)) if between is None else between.copy()
+
+    @property
+    def inducing_points_(self) -> Any:
+        return getattr(self.posterior_, "Z", None)
+
+    @property
+    def log_evidence_(self) -> float:
+        posterior = self.posterior_
+        with reserve(self.memory, self.n_jobs) as resources:
+            return posterior.evidence(resources)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "posterior_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _check_inducing(inducing: Any, width: int) -> Any:
+    if isinstance(inducing, str):
+        return validation.check_choice(inducing, "inducing", SELECTIONS)
+    Z = check_array(inducing, accept_sparse="csr", dtype=float, copy=True, input_name="inducing")
+    if Z.shape[1] != width:
+        raise ValueError(f"inducing has {Z.shape[1]} columns, and X has {width}")
+    return sparse.csr_array(Z) if sparse.issparse(Z) else Z
+
+
+def _check_class_covariance(between: Any, classes: int, optimize: bool) -> Any:
+    if between is None:
+        return None
+    if classes == 2:
+        raise ValueError("class_covariance needs three classes: two have one latent function")
+    if isinstance(between, str):
+        if between != "learn" or not optimize:
+            raise ValueError('class_covariance must be a matrix, or "learn" with optimize=True')
+        return between
+    matrix = check_array(between, dtype=float, copy=True, input_name="class_covariance")
+    if (
+        matrix.shape != (classes, classes)
+        or not np.allclose(matrix, matrix.T)
+        or np.linalg.eigvalsh(matrix)[0] < -1e-12 * matrix.trace()
+    ):
+        raise ValueError(f"class_covariance must be a {classes} x {classes} covariance matrix")
+    return matrix

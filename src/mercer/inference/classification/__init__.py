@@ -1,0 +1,1 @@
+"""Gaussian process classification: learning its kernel, and the methods that solve it."""

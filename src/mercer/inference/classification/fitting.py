@@ -1,0 +1,89 @@
+"""One Gaussian process classification from raw rows: choose the method, learn, and solve."""
+
+import numpy as np
+
+from mercer.arrays import Array, Rows, is_dense
+from mercer.engine.resources import Resources
+from mercer.inference.classification import iterative, sparse, variational
+from mercer.inference.classification.labelled import Labelled
+from mercer.inference.classification.learning import Search, learn, summarise
+from mercer.inference.classification.posterior import ClassPosterior, Options, Task
+from mercer.inference.progress import Report
+from mercer.kernels import Matern
+from mercer.likelihoods.links import LINKS
+from mercer.likelihoods.softmax import per_class
+
+METHODS = ("variational", "sparse", "iterative", "laplace")
+DENSE_ROWS, DENSE_WORK = 1200, 12 * 1000**3  # for `auto`; a sweep costs latents * rows^3
+DENSITY = 1 / 32  # from this share of stored entries, dense products are the faster
+
+
+def choose_method(options: Options, data: Labelled, resources: Resources) -> Options:
+    """The options with their method and form settled. Refuses what the budget cannot hold."""
+    n, latents, method, form = len(data), data.latents, options.method, options.form
+    if options.link != "logit":
+        method = "laplace"
+    elif method == "auto" and (not isinstance(options.inducing, str) or options.nystroem):
+        method = "sparse"
+    elif method == "auto" and (form != "auto" or options.class_covariance is not None):
+        method = "variational"
+    if form == "auto":
+        form = "coupled" if method == "variational" else "factorised"
+    if options.class_covariance is not None:
+        form = "full"
+    form = form if latents > 1 else "factorised"  # with one latent the forms agree
+    chosen = options.n_inducing if isinstance(options.inducing, str) else options.inducing.shape[0]
+    needs = dict.fromkeys(("variational", "laplace"), variational.memory_needed(n, latents, form))
+    needs["sparse"] = sparse.memory_needed(n, latents, form, min(chosen, n))
+    needs["iterative"] = 0
+    if method == "auto":
+        quick = n <= DENSE_ROWS and latents * n**3 <= DENSE_WORK
+        method = (
+            "variational" if quick and needs["variational"] <= resources.memory else "iterative"
+        )
+    advice = 'use method="iterative"' + ' and link="logit"' * (options.link != "logit")
+    resources.require(needs[method], f'method="{method}" on {n:,} rows', advice)
+    return options._replace(method=method, form=form)
+
+
+def fit(
+    X: Rows, label: Array, weight: Array, given: Options, resources: Resources, report: Report
+) -> tuple[ClassPosterior, str]:
+    """The posterior, and the method that ran."""
+    entries = X.shape[0] * X.shape[1]
+    if not is_dense(X) and X.nnz >= DENSITY * entries and 32 * entries <= resources.memory:
+        X = X.toarray()
+    data = teaching = Labelled.merge(X, label, weight, given.seed)
+    if given.optimize:
+        data, teaching = data.as_evidence()
+    options, kernel = choose_method(given, data, resources), given.kernel or Matern()
+    task = Task(data, _prior_mean(data, options), options, resources, report)
+    search, start = Search(LINKS[options.link], resources, report), None
+    if options.optimize and (kernel.free() or isinstance(options.class_covariance, str)):
+        mean = per_class(_prior_mean(teaching, options)[None])[0]
+        first = learn(kernel, teaching, mean, options.names, search, options.seed)
+        kernel, start = first.kernel, (search, first)
+    else:
+        kernel = kernel.resolve(summarise(data), options.names)
+    if options.method == "iterative":
+        return iterative.fit(task, kernel, options.optimize), options.method
+    solve = {
+        "variational": variational.fit,
+        "laplace": variational.fit_laplace,
+        "sparse": sparse.fit,
+    }
+    # `auto` keeps the pairs' kernel, which predicts as well at a fraction of the cost.
+    plain = given.method == given.form == "auto" and given.class_covariance is None
+    finish = None if plain and options.method == "variational" else start
+    return solve[options.method](task, kernel, finish), options.method
+
+
+def _prior_mean(data: Labelled, options: Options) -> Array:
+    """That which gives the classes' frequencies, unless nothing is to be learned."""
+    if options.mean is not None or not options.optimize:
+        return np.zeros(data.latents) if options.mean is None else options.mean
+    totals = data.totals()
+    if data.classes == 2:
+        shares = np.clip(totals[1:] / totals.sum(), 1e-12, 1 - 1e-12)
+        return LINKS[options.link].inverse(shares)
+    return np.log(totals) - np.log(totals).mean()

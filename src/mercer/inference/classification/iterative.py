@@ -1,0 +1,192 @@
+"""Large classification: the mode of the softmax model, calibrated on held-out rows."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from mercer.arrays import Array, Rows, dense, spans
+from mercer.engine.matrix import KernelMatrix
+from mercer.engine.neighbours import Neighbours
+from mercer.engine.partition import cluster, local_blocks, overlapping_cells
+from mercer.engine.resources import Resources
+from mercer.inference import kriging
+from mercer.inference.classification import held_out
+from mercer.inference.classification.forms import scaled_factor
+from mercer.inference.classification.labelled import Labelled
+from mercer.inference.classification.posterior import ClassPosterior, Task, over_queries
+from mercer.inference.classification.working_set import WorkingSet, capacity
+from mercer.kernels import Kernel
+from mercer.likelihoods.softmax import per_class
+from mercer.linalg import cholesky
+
+FIRST_ROWS, HELD_ROWS, GROWTH = 2500, 2500, 3
+LEAST_HELD = 50
+WHOLE_ROWS, CELL_ROWS = 40_000, 5000  # active rows: the most for one model, and those of a cell
+NEIGHBOURS = 63
+TEMPERING = 0.3  # the share of the squared temperature that grows with the distance from the rows
+
+
+class Expert(NamedTuple):
+    """The active rows of one solve."""
+
+    X: Rows
+    coefficients: Array  # (n, latents)
+    sites: Array  # the log likelihood's curvature, likewise
+
+    def moments(self, kernel: Kernel, X: Rows, resources: Resources) -> Array:
+        """The mean, and in a last column the variance that the nearest row leaves."""
+        K = KernelMatrix(kernel, X, self.X)
+        scale = 1 / np.sqrt(np.maximum(kernel.diagonal(self.X), 1e-300))
+        out = np.empty((X.shape[0], self.coefficients.shape[1] + 1))
+
+        def write(rows: slice) -> None:
+            mean, nearest = 0.0, 0.0
+            for columns in spans(len(scale), 1024):
+                tile = K.block(rows, columns)
+                mean += tile @ self.coefficients[columns]
+                tile *= scale[columns]
+                nearest = np.maximum(nearest, tile.max(axis=1))
+            out[rows, :-1] = mean
+            out[rows, -1] = np.maximum(kernel.diagonal(X[rows]) - nearest**2, 0)
+
+        resources.run(write, spans(len(out), K.tiles.height // 2))
+        return out
+
+    def variance(self, kernel: Kernel, X: Rows, resources: Resources) -> Array:
+        """Laplace's, given each query's nearest rows alone, which can only overstate it."""
+        index, count = Neighbours(kernel.coordinates(self.X)), min(NEIGHBOURS, len(self.sites))
+        noise, nothing = 1 / np.maximum(self.sites, 1e-12), np.empty((len(self.sites), 0))
+
+        def predict(queries: Rows) -> Array:
+            nearest = index.query(kernel.coordinates(queries), count)
+            out = np.empty((len(nearest), noise.shape[1]))
+            for rows in spans(len(nearest), kriging.batch_size(count, X.shape[1])):
+                found = kriging.condition_each(
+                    kernel, self.X, nothing, noise, queries[rows], nearest[rows]
+                )
+                out[rows] = np.column_stack([each.variance() for each in found])
+            return out
+
+        return over_queries(predict, X, self.X, len(noise), resources)
+
+
+@dataclass(frozen=True)
+class IterativeClasses(ClassPosterior):
+    experts: list[Expert]
+    centres: Rows  # of their cells
+    temperature: float
+    usual: float  # the variance that the nearest row leaves at a usual query; 0 if not measured
+    objective: float
+    reached: float  # to compare with tol
+
+    def _by_cell(self, name: str, X: Rows, width: int, resources: Resources) -> Array:
+        out, nearest = (
+            np.empty((X.shape[0], width)),
+            Neighbours(self.kernel.coordinates(self.centres)),
+        )
+        for rows in spans(len(out), max(64, min(2**15, resources.memory // (64 * X.shape[1])))):
+            batch, results = X[rows], out[rows]
+            batch = dense(batch) if isinstance(self.experts[0].X, np.ndarray) else batch
+            cells = nearest.query(self.kernel.coordinates(batch), 1)[:, 0]
+            for cell in np.unique(cells):
+                own = np.flatnonzero(cells == cell)
+                results[own] = getattr(self.experts[cell], name)(self.kernel, batch[own], resources)
+        return out
+
+    def moments(self, X: Rows, resources: Resources) -> tuple[Array, Array]:
+        found = self._by_cell("moments", X, len(self.mean) + 1, resources)
+        return self.mean + found[:, :-1], found[:, -1]
+
+    def latent(self, X: Rows, resources: Resources) -> Array:
+        return self.moments(X, resources)[0]
+
+    def variance(self, X: Rows, resources: Resources) -> Array:
+        return self._by_cell("variance", X, len(self.mean), resources)
+
+    def probabilities(self, X: Rows, resources: Resources) -> Array:
+        tempered = _temper(*self.moments(X, resources), self.usual)
+        return softmax(per_class(tempered) / self.temperature, axis=1)
+
+    def evidence(self, resources: Resources) -> float:
+        """Laplace's, with the determinant summed over classes and blocks of nearby rows."""
+        total, rng = 0.0, np.random.default_rng(0)
+        for expert in self.experts:
+
+            def block(rows: Array, expert: Expert = expert) -> float:
+                K, roots = (
+                    KernelMatrix(self.kernel, expert.X[rows]).dense(),
+                    expert.sites[rows].T ** 0.5,
+                )
+                return sum(cholesky.log_determinant(scaled_factor(K, root)) for root in roots)
+
+            blocks = local_blocks(self.kernel.coordinates(expert.X), 512, 8, rng)
+            total += sum(resources.map(block, blocks)) * len(expert.sites) / sum(map(len, blocks))
+        return -self.objective - total / 2
+
+
+def _temper(latent: Array, left: Array, usual: float) -> Array:
+    """Probabilities fade with the distance from the rows, as they do under a full posterior."""
+    if usual == 0:
+        return latent
+    return latent / np.sqrt(1 - TEMPERING + TEMPERING * left / usual)[:, None]
+
+
+def fit(task: Task, kernel: Kernel, learned: bool) -> IterativeClasses:
+    """A kernel that was `learned` is tuned further, and the probabilities are calibrated."""
+    data, mean, options, resources, report = task
+    rng, n = np.random.default_rng(options.seed), len(data)
+    count = min(HELD_ROWS, n // 4) if learned and n >= 4 * LEAST_HELD else 0
+
+    def start(kernel: Kernel, rows: Labelled = data[:FIRST_ROWS]) -> WorkingSet:
+        return WorkingSet(kernel, rows, mean, resources, report, rng)
+
+    first, held = min(FIRST_ROWS, n - count), data[n - count :]
+    if count:
+        pilot = held_out.tune(start, kernel, first, held, options.kernel is None)
+    else:
+        (pilot := start(kernel)).extend(first, held_out.LOOSE)
+    kernel, share = pilot.kernel, pilot.active_share(options.tol)
+    cells, centres = [np.arange(n)], data.X[:1]
+    if share * n > min(WHOLE_ROWS, 5 * capacity(resources)):
+        wanted = int(share * n / min(CELL_ROWS, capacity(resources)))
+        centres = cluster(data.X, kernel, wanted, options.seed)
+        cells = overlapping_cells(kernel.coordinates(data.X), kernel.coordinates(centres))
+    experts, found, checked, objective, reached = [], [], [], 0.0, 0.0
+    for rows in cells:
+        solver = start(kernel, data[rows] if len(cells) > 1 else data)
+        if len(cells) == 1:
+            solver.adopt(pilot)
+        seen = max(int(np.searchsorted(rows, n - count)), 1)
+        _grow(solver, seen)
+        if seen < len(rows):
+            found.append(_expert(solver).moments(kernel, solver.data.X[seen:], resources))
+            checked.append(rows[seen:])
+        solver.extend(len(rows), options.tol, last=True)
+        experts.append(_expert(solver))
+        objective += (solver.losses(slice(None)).sum() + solver.norm()) * n / sum(map(len, cells))
+        reached = max(reached, solver.reached)
+    temperature, usual = 1.0, 0.0
+    if found:
+        moments = np.vstack(found)
+        usual = float(moments[:, -1].mean())
+        tempered = _temper(mean + moments[:, :-1], moments[:, -1], usual)
+        temperature = held_out.temperature(tempered, data[np.concatenate(checked)])
+    return IterativeClasses(kernel, mean, experts, centres, temperature, usual, objective, reached)
+
+
+def _grow(solver: WorkingSet, rows: int) -> None:
+    """Loose solves on ever more rows show early which rows can rest."""
+    sizes = [rows]
+    while sizes[-1] > GROWTH * FIRST_ROWS * 0.6:
+        sizes.append(sizes[-1] // GROWTH)
+    for size in reversed(sizes):
+        if size > solver.seen:
+            solver.extend(size, held_out.LOOSE)
+
+
+def _expert(solver: WorkingSet) -> Expert:
+    data, rows = solver.data, solver.active
+    g = softmax(per_class(solver.latent[rows]), axis=1)[:, -data.latents :]
+    return Expert(data.X[rows], solver.coefficients[rows], data.weight[rows, None] * g * (1 - g))

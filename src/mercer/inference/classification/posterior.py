@@ -1,0 +1,74 @@
+"""What every classification method takes and returns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mercer.arrays import Array, Rows, dense, is_dense, spans
+from mercer.engine.resources import Resources
+from mercer.inference.classification.labelled import Labelled
+from mercer.inference.progress import Report
+from mercer.kernels import Kernel
+from mercer.likelihoods import softmax
+
+QUERY_ROWS = 512
+
+
+class Options(NamedTuple):
+    """The estimator's arguments, checked. `GPClassifier` describes them."""
+
+    kernel: Kernel | None
+    mean: Array | None
+    optimize: bool
+    method: str
+    link: str
+    form: str
+    class_covariance: Any
+    n_inducing: int
+    inducing: Any
+    nystroem: bool
+    tol: float
+    names: Sequence[str] | None  # of the columns
+    seed: int
+
+
+class Task(NamedTuple):
+    data: Labelled
+    mean: Array  # of the prior, (latents,)
+    options: Options
+    resources: Resources
+    report: Report
+
+
+@dataclass(frozen=True)
+class ClassPosterior:
+    """A record of arrays. Its fields are all that a model file stores; the rest is cached."""
+
+    kernel: Kernel
+    mean: Array  # of the prior, (latents,)
+
+    def evidence(self, resources: Resources) -> float:
+        raise NotImplementedError
+
+    def latent(self, X: Rows, resources: Resources) -> Array:
+        """The latent functions' means, (m, latents)."""
+        raise NotImplementedError
+
+    def variance(self, X: Rows, resources: Resources) -> Array:
+        """Their variances, (m, latents), or their covariance in each row."""
+        raise NotImplementedError
+
+    def probabilities(self, X: Rows, resources: Resources) -> Array:
+        return softmax.average(self.latent(X, resources), self.variance(X, resources), resources)
+
+
+def over_queries(
+    task: Callable[[Rows], Array], X: Rows, like: Rows, numbers: int, resources: Resources
+) -> Array:
+    """Join the results for batches of rows, dense if `like` is. A row needs this many `numbers`."""
+    size = resources.memory // (32 * resources.threads * (numbers + like.shape[1] * is_dense(like)))
+    parts = spans(X.shape[0], max(8, min(size, QUERY_ROWS)))
+    convert: Callable[[Rows], Rows] = dense if is_dense(like) else lambda rows: rows
+    return np.concatenate(list(resources.map(lambda rows: task(convert(X[rows])), parts)))

@@ -1,0 +1,169 @@
+"""The dense variational multinomial logit model (Chai, 2012), and Laplace's for two classes."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mercer.arrays import Array, Rows
+from mercer.engine.matrix import KernelMatrix
+from mercer.engine.resources import SERIAL, Resources
+from mercer.inference.classification import laplace
+from mercer.inference.classification.ascent import Ascent, State
+from mercer.inference.classification.forms import FORMS, Dense, Full
+from mercer.inference.classification.labelled import Labelled
+from mercer.inference.classification.learning import Fit, Search
+from mercer.inference.classification.pairs import THREADED_ROWS, Block
+from mercer.inference.classification.posterior import ClassPosterior, Task, over_queries
+from mercer.kernels import Kernel
+from mercer.likelihoods.links import LINKS
+from mercer.linalg.cholesky import diagonal
+
+SINGLE_ROWS = 200  # from here float32 repays itself in the factorised form
+SINGLE_CONDITION = 1e7
+CLASS_SPREAD = 0.5  # of the prior on the entries of the class covariance's factor
+
+
+@dataclass(frozen=True)
+class DenseClasses(ClassPosterior):
+    log_evidence: float
+    data: Labelled
+    coefficients: Array  # (n, latents)
+    sites: Array
+    form: str
+    class_covariance: Array | None
+    link: str
+
+    def covariance(self, resources: Resources) -> Dense:
+        """In float64. It is too large for a model file, and quick to compute again."""
+        if "_covariance" not in vars(self):
+            need = memory_needed(len(self.data), self.data.latents, self.form)
+            resources.require(need, "this model", "fit it again")
+            K = KernelMatrix(self.kernel, self.data.X, resources=resources).dense()
+            vars(self)["_covariance"] = _form(
+                self.form, K, self.sites, resources, self.class_covariance
+            )
+        return vars(self)["_covariance"]
+
+    def evidence(self, resources: Resources) -> float:
+        return self.log_evidence
+
+    def latent(self, X: Rows, resources: Resources) -> Array:
+        latent = KernelMatrix(self.kernel, X, self.data.X, resources) @ self.coefficients
+        between = self.class_covariance
+        return self.mean + (latent if between is None else latent @ between)
+
+    def variance(self, X: Rows, resources: Resources) -> Array:
+        form = self.covariance(resources)
+
+        def predict(rows: Rows) -> Array:
+            cross = KernelMatrix(self.kernel, rows, self.data.X).dense()
+            return form.predict(cross, self.kernel.diagonal(rows))
+
+        return over_queries(predict, X, self.data.X, self.sites.size, resources)
+
+    def probabilities(self, X: Rows, resources: Resources) -> Array:
+        if self.link == "logit":
+            return super().probabilities(X, resources)
+        return LINKS[self.link].both(self.latent(X, resources), self.variance(X, resources))
+
+
+def memory_needed(rows: int, latents: int, form: str) -> int:
+    """For two sweeps' factors, since a sweep may be undone."""
+    matrices = {"factorised": 2 * latents, "coupled": 5 * latents, "full": 4 * latents**2}[form]
+    return 8 * rows**2 * (matrices + 3)
+
+
+def _form(name: str, K: Array, sites: Array, resources: Resources, between: Array | None) -> Dense:
+    with resources.threaded_blas(len(K) if sites.shape[1] == 1 else 0):
+        return FORMS[name](K, sites, resources, *([] if between is None else [between]))
+
+
+class Solver:
+    """Solves one kernel after another, each from the last one's sites."""
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self.state: State | None = None
+
+    def solve(self, kernel: Kernel, between: Array | None, ascent: Ascent) -> State:
+        data, form, resources = self.task.data, self.task.options.form, self.task.resources
+        prior = kernel.diagonal(data.X)
+        single = form == "factorised" and len(data) >= SINGLE_ROWS and ascent.tolerance > 0.05
+        single = single and data.weight @ prior < SINGLE_CONDITION
+        resources = resources if len(data) >= THREADED_ROWS else SERIAL
+        K = KernelMatrix(kernel, data.X, None, resources, 1e-5 * single).dense()
+        self.state = ascent.run(
+            lambda sites: _form(form, K, sites, resources, between),
+            prior,
+            form == "full",
+            self.state,
+        )
+        return self.state
+
+
+def fit(task: Task, kernel: Kernel, start: tuple[Search, Fit] | None) -> DenseClasses:
+    """With a `start`, learning goes on from there on the bound itself."""
+    data, options, solver = task.data, task.options, Solver(task)
+    learn_classes = isinstance(options.class_covariance, str)
+    between = None if learn_classes else options.class_covariance
+    if start is not None:
+        search, first = start
+        count = data.classes * (data.classes + 1) // 2 * learn_classes
+        space = replace(first.space, extra=count, extra_spread=CLASS_SPREAD)
+
+        def evidence(position: Array) -> tuple[float, Array]:
+            kernel, root = space.at(position), _class_root(position, data.classes, learn_classes)
+            state = solver.solve(
+                kernel, between if root is None else root @ root.T, Ascent.learning(task)
+            )
+            form: Any = state.form
+            matrix = KernelMatrix(kernel, data.X, resources=task.resources)
+            gradient = space.gather(matrix.adjoint(form.adjoint(state.x, task.resources)))
+            if root is not None:
+                gradient = np.append(gradient, _class_gradient(form, state.x, root))
+            return state.value, gradient
+
+        found = search.finish(first, space, evidence, len(data))
+        kernel, root = found.kernel, _class_root(found.position, data.classes, learn_classes)
+        between = between if root is None else root @ root.T
+    state = solver.solve(kernel, between, Ascent.solving(task))
+    form = state.form
+    posterior = DenseClasses(
+        kernel, task.mean, state.value, data, state.x, form.sites, options.form, between, "logit"
+    )
+    if isinstance(form, Dense) and form.K.dtype == float:
+        vars(posterior)["_covariance"] = form
+    return posterior
+
+
+def _class_root(position: Array, classes: int, learned: bool) -> Array | None:
+    """The class covariance's Cholesky factor. The last coordinates fill it, with logs on its diagonal."""
+    if not learned:
+        return None
+    root, lower = np.zeros((classes, classes)), np.tril_indices(classes)
+    root[lower] = position[-len(lower[0]) :]
+    diagonal(root)[:] = np.exp(root.diagonal())
+    return root
+
+
+def _class_gradient(form: Full, alpha: Array, root: Array) -> Array:
+    gradient = 2 * form.class_adjoint(alpha) @ root
+    diagonal(gradient)[:] *= root.diagonal()
+    return gradient[np.tril_indices(len(root))]
+
+
+def fit_laplace(task: Task, kernel: Kernel, start: tuple[Search, Fit] | None) -> DenseClasses:
+    data, link, resources = task.data, task.options.link, task.resources
+    block = Block(data, task.mean[0], 1.0)
+    if start is not None:
+        kernel = start[0].climb(start[1], [block], 0.05).kernel
+    task.report("finding the mode", f"{len(data):,} rows")
+    K = KernelMatrix(kernel, data.X, resources=resources).dense()
+    with resources.threaded_blas(len(K)):
+        tol = task.options.tol**3
+        mode = laplace.find_mode(K, data, block.mean, LINKS[link], tol, block.latent)
+    alpha, sites = mode.alpha[:, None], mode.root[:, None] ** 2
+    return DenseClasses(
+        kernel, task.mean, mode.evidence, data, alpha, sites, "factorised", None, link
+    )

@@ -1,0 +1,1 @@
+"""Gaussian process regression: learning its numbers, and the methods that solve it."""
