@@ -23,6 +23,7 @@ class KernelMatrix:
 
     Entries are float64 unless `error`, the error that the caller can bear in one entry relative
     to the largest, allows float32. Up to `keep` bytes of costly tiles are kept between products.
+    A small matrix spares loading the compiler, unless the caller has it `compiled` anyway.
     """
 
     def __init__(
@@ -33,18 +34,19 @@ class KernelMatrix:
         resources: Resources = SERIAL,
         error: float = 0.0,
         keep: int = 0,
+        compiled: bool = False,
     ) -> None:
         self.kernel, self.X, self.Z = kernel, X, X if Z is None else Z
         self.symmetric = Z is None
         self.shape = (X.shape[0], self.Z.shape[0])
         self.resources = resources if self.shape[0] * self.shape[1] >= THREADED_ENTRIES else SERIAL
-        self.error, self.keep = error, keep
+        self.error, self.keep, self.compiled = error, keep, compiled
         self._kept: dict[tuple[int, int], Array] = {}
 
     @cached_property
     def tiles(self) -> FormulaTiles:
         if self.error > SINGLE_EPS:
-            tiles = choose_tiles(self.kernel, self.X, self.Z, np.float32)
+            tiles = choose_tiles(self.kernel, self.X, self.Z, np.float32, self.compiled)
             if not isinstance(tiles, ProfileTiles):
                 return tiles
             # Differences lose digits with the rows' distance from the origin, products with its
@@ -59,7 +61,7 @@ class KernelMatrix:
                 loss = 1 - kernel.profile(blur, *kernel.shape().values())[0][0]
             if loss < self.error and 1e-15 < tiles.variance < 1e15:
                 return tiles
-        return choose_tiles(self.kernel, self.X, self.Z, np.float64)
+        return choose_tiles(self.kernel, self.X, self.Z, np.float64, self.compiled)
 
     def block(self, rows: Any, columns: Any) -> Array:
         """K[rows][:, columns], for slices or index arrays."""
@@ -75,11 +77,18 @@ class KernelMatrix:
         """The whole matrix. With `lower`, what lies above the diagonal is arbitrary."""
         tiles = self.tiles
         K = np.empty(self.shape, tiles.dtype)
+        half = lower or (self.symmetric and not isinstance(tiles, FusedTiles))  # as fast as a copy
 
         def write(rows: slice) -> None:
-            tiles.write(rows, rows.stop if lower else self.shape[1], K[rows])
+            tiles.write(rows, rows.stop if half else self.shape[1], K[rows])
 
-        self.resources.run(write, spans(self.shape[0], tiles.height // 2)[::-1])
+        def mirror(rows: slice) -> None:
+            K[: rows.start, rows] = K[rows, : rows.start].T
+
+        strips = spans(self.shape[0], tiles.height // 2)[::-1]
+        self.resources.run(write, strips)
+        if half and not lower:
+            self.resources.run(mirror, strips)
         return K
 
     def stack(self, size: int) -> Array:
@@ -152,14 +161,20 @@ class KernelMatrix:
             axis=0,
         )
 
-    def derivatives(self, lower: Array, vector: Array) -> tuple[Array, Array]:
-        """For a symmetric K: `adjoint` of a lower-triangular G, and dK/dlog p @ vector, (n, p)."""
+    def derivatives(self, lower: Array, vector: Array, tied: bool = False) -> tuple[Array, Array]:
+        """For a symmetric K: `adjoint` of a lower-triangular G, and dK/dlog p @ vector, (n, p).
+
+        With `tied`, a radial kernel's length scales may count as one parameter.
+        """
         tiles = self.tiles
-        if not isinstance(tiles, FusedTiles) or tiles.shape or tiles.dtype != lower.dtype:
+        if not isinstance(tiles, ProfileTiles) or tiles.shape or tiles.dtype != lower.dtype:
             traces, tangents = self._pull_back(self._parameter_rows, [lower, vector[None]])
             return traces.sum(axis=0), tangents
-        strips = spans(len(vector), 320)[::-1]
-        shares = self.resources.map(lambda rows: tiles.differentiate(rows, lower, vector), strips)
+        together = tied or np.size(self.kernel.free().get("lengthscale")) == 1
+        shares = self.resources.map(
+            lambda rows: tiles.differentiate(rows, lower, vector, together),
+            spans(len(vector), 320)[::-1],
+        )
         traces, tangents = reduce(lambda a, b: (a[0] + b[0], a[1] + b[1]), shares)
         both = np.vstack([traces, tangents.T])
         both = self._in_order({"lengthscale": both[:, :-1], "variance": both[:, -1]}, len(both))

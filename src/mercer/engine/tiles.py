@@ -49,10 +49,39 @@ class ProfileTiles(FormulaTiles):
 
     def block(self, rows: Any, columns: Any) -> Array:
         A, B = self.A[rows], self.B[columns]
-        K = A @ B.T
+        return self._finish(A @ B.T, A, B, None)
+
+    def _finish(self, K: Array, A: Array, B: Array, slope: Array | None) -> Array:
         eps = 8 * np.finfo(self.dtype).eps
-        self.loops.finish(K, squared_norms(A), squared_norms(B), self.variance, self.shape, eps)
+        self.loops.finish(
+            K, squared_norms(A), squared_norms(B), self.variance, self.shape, eps, slope
+        )
         return K
+
+    def differentiate(
+        self, rows: slice, lower: Array, vector: Array, together: bool
+    ) -> tuple[Array, Array]:
+        """One strip's share of `KernelMatrix.derivatives`, by each column's scale and variance.
+
+        If the columns move `together`, their sum may come in their place.
+        """
+        A, B, G = self.A[rows], self.B, lower[rows]
+        K, slope = A @ B.T, np.empty(G.shape, self.dtype)
+        r2 = squared_norms(A)[:, None] + squared_norms(B) - 2 * K if together else None
+        self._finish(K, A, B, slope)
+        if r2 is not None:
+            slope *= r2
+            traces, products = np.vdot(G, slope), (slope @ vector)[None]
+        else:
+            H, weighted = G * slope, B * vector[:, None]
+            traces = (
+                H.sum(axis=1) @ A**2 + H.sum(axis=0) @ B**2 - 2 * np.einsum("ij,ij->j", A, H @ B)
+            )
+            products = A * (A * (slope @ vector)[:, None] - 2 * (slope @ weighted))
+            products = (products + slope @ (weighted * B)).T
+        tangents = np.zeros((len(products) + 1, len(vector)), self.dtype)
+        tangents[:-1, rows], tangents[-1, rows] = -2 * products, K @ vector
+        return np.append(-2 * traces, np.vdot(G, K)).astype(float), tangents
 
 
 class FusedTiles(ProfileTiles):
@@ -74,8 +103,9 @@ class FusedTiles(ProfileTiles):
     def stack(self, out: Array) -> None:
         self.loops.stack(self.A.reshape(*out.shape[:2], -1), self.variance, self.shape, out)
 
-    def differentiate(self, rows: slice, lower: Array, vector: Array) -> tuple[Array, Array]:
-        """One strip's share of `KernelMatrix.derivatives`, by each column's scale and variance."""
+    def differentiate(
+        self, rows: slice, lower: Array, vector: Array, together: bool
+    ) -> tuple[Array, Array]:
         traces = np.zeros(self.A.shape[1] + 1)
         tangents = np.zeros((len(traces), len(vector)), self.dtype)
         self.loops.differentiate(self.A, lower, vector, (rows.start, rows.stop), traces, tangents)
@@ -89,9 +119,10 @@ class FusedTiles(ProfileTiles):
         return self.variance * KV.T, self.variance * KU.T
 
 
-def choose_tiles(kernel: Kernel, X: Rows, Z: Rows, dtype: Any) -> FormulaTiles:
+def choose_tiles(kernel: Kernel, X: Rows, Z: Rows, dtype: Any, compiled: bool) -> FormulaTiles:
     # Z alone decides, so that a row's values do not depend on the rows that come with it.
-    if isinstance(kernel, Radial) and kernel.compiled and Z.shape[0] ** 2 >= COMPILED_ENTRIES:
+    compiled = compiled or Z.shape[0] ** 2 >= COMPILED_ENTRIES
+    if isinstance(kernel, Radial) and kernel.compiled and compiled:
         if len(kernel.columns or range(Z.shape[1])) <= NARROW:
             return FusedTiles(kernel, X, Z, dtype)
         if is_dense(X) and is_dense(Z):

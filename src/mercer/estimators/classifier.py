@@ -58,7 +58,7 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
         Whether `sparse` takes the kernel's low-rank approximation for the model itself.
     class_weight : dict or "balanced", default=None
         A factor on the weight of each class's rows.
-    tol : float, default=0.02
+    tol : float, default=0.03
         How closely the last solve approaches its optimum.
     memory : int or str, default=None
         The budget beyond the data's own size, such as "2GB". By default half of the machine's.
@@ -104,7 +104,7 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
         inducing: Any = "kmeans",
         nystroem: bool = False,
         class_weight: Any = None,
-        tol: float = 0.02,
+        tol: float = 0.03,
         memory: float | str | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,

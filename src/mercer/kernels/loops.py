@@ -106,9 +106,9 @@ def loops(profile: Any) -> Loops:
 
     @compiled
     def finish(
-        K: Array, norms_a: Array, norms_b: Array, variance: Any, shape: Any, eps: Any
+        K: Array, norms_a: Array, norms_b: Array, variance: Any, shape: Any, eps: Any, slope: Any
     ) -> Any:
-        """Turn inner products into kernel values, in place."""
+        """Turn inner products into kernel values, in place, and write `slope` as `fill` does."""
         zero, far = K.dtype.type(0), K.dtype.type(FAR)
         for i in range(K.shape[0]):
             own = norms_a[i]
@@ -116,7 +116,10 @@ def loops(profile: Any) -> Loops:
                 norms = own + norms_b[j]
                 r2 = norms - K[i, j] - K[i, j]
                 r2 = zero if r2 < eps * norms else min(r2, far)
-                K[i, j] = variance * profile(r2, *shape)[0]
+                values = profile(r2, *shape)
+                K[i, j] = variance * values[0]
+                if slope is not None:
+                    slope[i, j] = variance * values[1]
         return stamp
 
     @compiled

@@ -14,7 +14,8 @@ from mercer.likelihoods import softmax
 from mercer.likelihoods.softmax import Bound
 
 LEAST_SITE, LARGEST_SITE = 1e-10, 1e3
-DAMPING, MEAN_STEPS, MOST_SWEEPS = 0.7, 8, 300
+DAMPING, MEAN_STEPS, MOST_SWEEPS = 0.8, 20, 300
+THINNING = 0.03
 
 
 class State(NamedTuple):
@@ -39,7 +40,7 @@ class Ascent(NamedTuple):
         def report(value: float) -> bool:
             return task.report("solving", f"{len(task.data):,} rows, bound {value:.6g}")
 
-        tolerance = task.options.tol**2 * len(task.data) * 2.5
+        tolerance = task.options.tol * len(task.data) / 30
         return cls(task.data, task.mean, tolerance, task.resources, report)
 
     @classmethod
@@ -64,7 +65,7 @@ class Ascent(NamedTuple):
             if self.report(best.value):
                 break
             sites = best.form.sites + damping * (self.target(best) - best.form.sites)
-            form = build(sites)
+            form = build(_thinned(sites, best.form.variances) if best.form.thin else sites)
             new = self._climb(self._state(form, best.x, best.latent, best.rows))
             gain = new.value - best.value
             best, damping = (new, damping) if gain > 0 else (best, damping / 2)
@@ -96,7 +97,7 @@ class Ascent(NamedTuple):
 
     def _climb(self, state: State) -> State:
         """Polak-Ribiere steps on the mean, preconditioned by the covariance."""
-        form, step, earlier = state.form, 1.0, None
+        form, step, earlier, began = state.form, 1.0, None, state.value
         for _ in range(MEAN_STEPS):
             residual = self.data.residual(state.rows.g)
             direction = form.direction(residual, state.x)
@@ -104,7 +105,8 @@ class Ascent(NamedTuple):
                 direction -= direction.mean(axis=1, keepdims=True)
             change = form.latent(direction)
             size = slope = _slope(state, residual, direction, change)
-            if not size > self.tolerance / 4:
+            # While the sites are still far off, an exact mean is wasted.
+            if not size > max(self.tolerance / 4, (state.value - began) / 300):
                 break
             if earlier is not None:
                 old, old_residual, old_size, *path = earlier
@@ -129,3 +131,12 @@ class Ascent(NamedTuple):
 
 def _slope(state: State, residual: Array, direction: Array, change: Array) -> float:
     return float(np.vdot(residual, change)) - state.form.inner(state.x, direction, change)
+
+
+def _thinned(sites: Array, variances: Array) -> Array:
+    """Zeros for the least sites, which together have a small share of each latent's effect."""
+    effect = sites * variances
+    ordered = np.sort(effect, axis=0)
+    totals = np.cumsum(ordered, axis=0)
+    least = np.take_along_axis(ordered, np.argmax(totals >= THINNING * totals[-1], axis=0)[None], 0)
+    return np.where(effect < np.minimum(least, 0.03), 0, sites)

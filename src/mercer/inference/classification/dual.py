@@ -17,20 +17,21 @@ from mercer.likelihoods.softmax import per_class
 
 BLOCK_ROWS, MOST_PASSES = 256, 1000
 CHECKED_EVERY = 3
-STIFFNESS = 0.4  # the proximal problem's variance, times a row's mean curvature
+STIFFNESS = 0.7  # the proximal problem's variance, times a row's typical curvature
 
 
 class Solution(NamedTuple):
     coefficients: Array  # (n, latents)
     g: Array  # (n, classes), the dual's probabilities
     latent: Array
+    objective: float  # the log loss, and half of the squared norm
     gap: float  # at least the objective's distance from its least
     share: float  # of `scale`
 
 
 def scale(loss: float, norm: float) -> float:
     """What a gap is measured by. Noise swells the loss alone, which says little of the function."""
-    return (norm * (loss + norm)) ** 0.5 + 1e-3 * loss + 1e-300
+    return norm + 1e-3 * loss + 1e-300
 
 
 def solve(
@@ -51,6 +52,7 @@ def solve(
         np.stack([each, each.astype(K.dtype) @ K]) for each in (start[0].T, data.residual(g).T)
     )
     offset, anchor, last = np.ascontiguousarray(offset.T), primal, np.inf
+    stiffness = STIFFNESS
     for passes in range(MOST_PASSES):
         if passes % CHECKED_EVERY == 0:
             latent = (offset + primal[1]).T
@@ -60,14 +62,16 @@ def solve(
                 weight @ (xlogy(g, g) - g * log_p).sum(axis=1) + abs(np.vdot(*(primal - dual))) / 2
             )
             norm = max(np.vdot(primal[0].T, latent - mean) / 2, 0)
-            found = Solution(primal[0].T, g, latent, gap, gap / scale(loss, norm))
+            objective = loss + np.vdot(*primal) / 2
+            found = Solution(primal[0].T, g, latent, objective, gap, gap / scale(loss, norm))
             if enough(found):
                 break
-            curvature = (1 - np.minimum(np.vecdot(g, g), np.vecdot(p, p))) / 2
-            share = STIFFNESS / max(np.mean(weight * K.diagonal() * curvature), STIFFNESS)
+            if objective > last:  # the passes lag behind the momentum
+                anchor, stiffness = primal, max(stiffness * 0.7, STIFFNESS / 100)
+            spread = (1 - np.minimum(np.vecdot(g, g), np.vecdot(p, p))) / 2
+            curvature = np.mean((weight * K.diagonal() * spread) ** 2) ** 0.5
+            share, last = stiffness / max(curvature, stiffness), objective
             momentum = (1 - share**0.5) / (1 + share**0.5)
-            objective = loss + np.vdot(*primal) / 2
-            anchor, last = primal if objective > last else anchor, objective
         base = offset + (1 - share) * anchor[1]
         for index in rng.permutation(len(blocks)):
             rows = blocks[index]

@@ -13,7 +13,9 @@ from mercer.kernels import Matern
 from mercer.likelihoods.links import LINKS
 from mercer.likelihoods.softmax import per_class
 
-METHODS = ("variational", "sparse", "iterative", "laplace")
+SOLVERS = {"variational": variational.fit, "sparse": sparse.fit, "laplace": variational.fit_laplace}
+METHODS = (*SOLVERS, "iterative")
+CLEAN_MARGIN = 2.0  # standard errors by which shorter scales must win, for small data to take them
 DENSE_ROWS, DENSE_WORK = 1200, 12 * 1000**3  # for `auto`; a sweep costs latents * rows^3
 DENSITY = 1 / 32  # from this share of stored entries, dense products are the faster
 
@@ -61,21 +63,22 @@ def fit(
     search, start = Search(LINKS[options.link], resources, report), None
     if options.optimize and (kernel.free() or isinstance(options.class_covariance, str)):
         mean = per_class(_prior_mean(teaching, options)[None])[0]
+        if options.method == "iterative":
+            teaching = teaching[: len(data) - iterative.held_rows(task)]
         first = learn(kernel, teaching, mean, options.names, search, options.seed)
         kernel, start = first.kernel, (search, first)
     else:
         kernel = kernel.resolve(summarise(data), options.names)
-    if options.method == "iterative":
-        return iterative.fit(task, kernel, options.optimize), options.method
-    solve = {
-        "variational": variational.fit,
-        "laplace": variational.fit_laplace,
-        "sparse": sparse.fit,
-    }
-    # `auto` keeps the pairs' kernel, which predicts as well at a fraction of the cost.
-    plain = given.method == given.form == "auto" and given.class_covariance is None
-    finish = None if plain and options.method == "variational" else start
-    return solve[options.method](task, kernel, finish), options.method
+    # Left to choose, `auto` keeps the pairs' kernel: it predicts as well as the joint bound's.
+    free = given.method == given.form == "auto" and options.form == "factorised"
+    free = free and options.method == "variational"
+    if options.method == "iterative" or free:
+        tuner = iterative.tuner(task, kernel) if start else None
+        shorter = tuner is not None and tuner.shorten(CLEAN_MARGIN if free else 0.5)
+        if shorter or not free:
+            pilot = tuner and tuner.finish(start and start[1].plain, given.kernel is None)
+            return iterative.fit(task, pilot.kernel if pilot else kernel, pilot), "iterative"
+    return SOLVERS[options.method](task, kernel, None if free else start), options.method
 
 
 def _prior_mean(data: Labelled, options: Options) -> Array:

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from mercer.arrays import Array
+from mercer.arrays import Array, squared_norms
 from mercer.engine.resources import Resources
 from mercer.likelihoods.softmax import Bound
 from mercer.linalg import cholesky
 from mercer.linalg.cholesky import diagonal
+
+SINGLE_ROWS, SINGLE_CONDITION = 100, 1e7
 
 
 class Form:
@@ -21,6 +23,7 @@ class Form:
     sites: Array
     variances: Array  # of each row's latents: (n, latents), or (n, latents, latents)
     complexity: float  # the part of the KL divergence that the mean has no share in
+    thin = False  # whether sites that hardly count may be 0, which saves their work
 
     def latent(self, x: Array) -> Array:
         """The mean at the rows, less the prior mean."""
@@ -72,6 +75,12 @@ class Dense(Form):
         raise NotImplementedError
 
 
+def single_error(prior: Array, weight: Array, entries: int) -> float:
+    """The error to allow in K: that of float32 where it saves time and I + W K keeps its digits."""
+    large = len(prior) >= SINGLE_ROWS or entries >= SINGLE_ROWS**2
+    return 1e-5 if large and weight @ prior < SINGLE_CONDITION else 0.0
+
+
 def scaled_factor(K: Array, root: Array) -> Array:
     """L with L L' = I + diag(root) K diag(root)."""
 
@@ -85,42 +94,65 @@ def scaled_factor(K: Array, root: Array) -> Array:
 
 
 class Factorised(Dense):
-    """W = diag(d): the latents are independent. It is exact for one latent."""
+    """W = diag(d): the latents are independent. It is exact for one latent.
+
+    Each latent's factor covers only the rows whose site is not 0.
+    """
 
     def __init__(self, K: Array, sites: Array, resources: Resources) -> None:
         super().__init__(K, sites)
-        self.roots = np.sqrt(sites.T, dtype=K.dtype, order="C")
-        self.whiteners, variances, logs = zip(*resources.map(self._one, self.roots), strict=True)
+        self.thin = K.dtype != float
+        self.used = [slice(None) if d.all() else np.flatnonzero(d) for d in sites.T]
+        found = resources.map(self._one, range(len(self.used)))
+        self.whiteners, variances, logs = zip(*found, strict=True)
         self.variances, self.log_determinant = np.column_stack(variances), sum(logs)
         self.complexity = (self.log_determinant - np.vdot(sites, self.variances)) / 2
 
-    def _one(self, root: Array) -> tuple[Array, Array, float]:
-        """L^-1 diag(root), the variances, and log|B|.
+    def _one(self, latent: int) -> tuple[Array, Array, float]:
+        """L^-1 diag(sqrt d), the variances, and log|B|.
 
         The variance is (1 - B^-1_ii) / d_i. Each of its terms is formed in proportion to d_i, so
         that nothing cancels where that is tiny.
         """
         from mercer.linalg import loops
 
-        L, d = scaled_factor(self.K, root), root.astype(float) ** 2
+        used, variance = self.used[latent], self.K.diagonal().astype(float)
+        root = np.sqrt(self.sites[used, latent], dtype=self.K.dtype)
+        cross = _columns(self.K, used)
+        L, d = scaled_factor(cross[used], root), root.astype(float) ** 2
         left, below = np.empty(len(L)), np.zeros(len(L))
         loops.squares_left_of_diagonal(L, left)
-        excess = np.maximum(d * self.K.diagonal() - left, 0)  # L_ii^2 - 1
+        excess = np.maximum(d * variance[used] - left, 0)  # L_ii^2 - 1
         loops.squares_below_diagonal(cholesky.invert_factor(L), below)
         L *= root
-        return L, np.maximum(excess / (1 + excess) - below, 0) / d, np.log1p(excess).sum()
+        variance[used] = (excess / (1 + excess) - below) / d
+        if len(others := np.flatnonzero(self.sites[:, latent] == 0)):
+            variance[others] -= squared_norms(cholesky.multiply(L, cross[others]))
+        return L, np.maximum(variance, 0), np.log1p(excess).sum()
 
     def apply(self, U: Array) -> Array:
-        columns = np.ascontiguousarray(U.T, self.K.dtype)
-        return np.column_stack([W @ u @ W for W, u in zip(self.whiteners, columns, strict=True)])
+        out = np.zeros(U.shape)
+        for latent, (W, used) in enumerate(zip(self.whiteners, self.used, strict=True)):
+            out[used, latent] = W @ U[used, latent].astype(W.dtype) @ W
+        return out
 
     def adjoint(self, alpha: Array, resources: Resources) -> Array:
-        return (alpha @ alpha.T - sum(resources.map(lambda W: W.T @ W, self.whiteners))) / 2
+        G, rows = alpha @ alpha.T, np.arange(len(alpha))
+        products = resources.map(lambda W: W.T @ W, self.whiteners)
+        for product, used in zip(products, self.used, strict=True):
+            G[np.ix_(rows[used], rows[used])] -= product
+        return G / 2
 
     def predict(self, cross: Array, prior: Array) -> Array:
-        whitened = (cholesky.multiply(W, cross.astype(W.dtype)) for W in self.whiteners)
-        explained = np.column_stack([np.vecdot(rows, rows) for rows in whitened])
-        return np.maximum(prior[:, None] - explained, 0)
+        explained = [
+            squared_norms(cholesky.multiply(W, np.array(_columns(cross, used), W.dtype)))
+            for W, used in zip(self.whiteners, self.used, strict=True)
+        ]
+        return np.maximum(prior[:, None] - np.column_stack(explained), 0)
+
+
+def _columns(K: Array, used: Array | slice) -> Array:
+    return K if isinstance(used, slice) else K.take(used, axis=1)
 
 
 class Coupled(Dense):

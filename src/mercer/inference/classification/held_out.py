@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 from mercer.arrays import Array
 from mercer.inference.classification.labelled import Labelled
@@ -20,7 +20,8 @@ from mercer.linalg.trust_region import Point, maximise
 
 TEMPERATURE_SPREAD = 0.5  # of the prior on its logarithm
 LOOSE = 0.1  # the tolerance of a solve that only guides the next
-SHORTER, LARGER = 0.5, 10.0
+MOST_HALVINGS = 4
+Move = Callable[[Kernel], Kernel | None]
 
 
 def temperature(latent: Array, held: Labelled) -> float:
@@ -47,41 +48,56 @@ class Trial(NamedTuple):
     solver: WorkingSet
     errors: Array  # each held-out row's weighted Brier score, which is steadier than its log loss
 
-    def beats(self, other: "Trial") -> bool:
+    def beats(self, other: "Trial", margin: float) -> bool:
+        """Whether its errors are lower by `margin` standard errors."""
         gain = other.errors - self.errors
-        return bool(gain.sum() > 0.5 * gain.std() * len(gain) ** 0.5)
+        return bool(gain.sum() > margin * gain.std() * len(gain) ** 0.5)
 
 
-def tune(
-    start: Callable[[Kernel], WorkingSet], kernel: Kernel, seen: int, held: Labelled, default: bool
-) -> WorkingSet:
-    """The best of some variations on a kernel, solved on the leading `seen` rows.
+class Tuner:
+    """Keeps the best of some variations on a kernel, each solved on the leading `seen` rows."""
 
-    Only the `default` kernel may change its kind.
-    """
+    def __init__(
+        self, start: Callable[[Kernel], WorkingSet], kernel: Kernel, seen: int, held: Labelled
+    ) -> None:
+        self.start, self.seen, self.held = start, seen, held
+        self.best = self._attempt(kernel)
+        self.moves: list[Move] = []
 
-    def attempt(kernel: Kernel) -> Trial:
-        solver = start(kernel)
-        solver.extend(seen, LOOSE)
+    def shorten(self, margin: float) -> bool:
+        """Halve the length scales if that gains `margin` standard errors."""
+        return self._accept(lambda kernel: _scaled(kernel, "lengthscale", 0.5), margin)
+
+    def finish(self, plain: Kernel | None, default: bool) -> WorkingSet:
+        """The kernel must also beat a `plain` one. Only the `default` may change its kind."""
+        while 0 < len(self.moves) < MOST_HALVINGS and self.shorten(0.5):
+            pass
+        if self.moves:
+            # A larger variance also lets more rows rest, so it need only be no worse.
+            self._accept(lambda kernel: _scaled(kernel, "variance", 10.0), -1.0)
+        if self.moves and default:
+            self._accept(_smoothest, 0.0)
+        for move in self.moves:
+            plain = plain and move(plain)
+        self._accept(lambda _: plain, -2.0)
+        return self.best.solver
+
+    def _attempt(self, kernel: Kernel) -> Trial:
+        solver, held = self.start(kernel), self.held
+        solver.extend(self.seen, LOOSE)
         latent = solver.predict(held.X, solver.active)
-        p = np.exp(log_softmax(per_class(latent) / temperature(latent, held), axis=1))
+        p = softmax(per_class(latent) / temperature(latent, held), axis=1)
         p[np.arange(len(p)), held.label] -= 1
         return Trial(solver, held.weight * np.vecdot(p, p))
 
-    def improve(best: Trial, move: Callable[[Kernel], Kernel | None], most: int) -> Trial:
-        for _ in range(most):
-            moved = move(best.solver.kernel)
-            if moved is None or best.solver.stopped or not (trial := attempt(moved)).beats(best):
-                break
-            best = trial
-        return best
-
-    first = attempt(kernel)
-    best = improve(first, lambda kernel: _scaled(kernel, "lengthscale", SHORTER), 4)
-    if best is not first:
-        best = improve(best, lambda kernel: _scaled(kernel, "variance", LARGER), 1)
-        best = improve(best, _smoothest, int(default))
-    return best.solver
+    def _accept(self, move: Move, margin: float) -> bool:
+        moved = move(self.best.solver.kernel)
+        if moved is None or self.best.solver.stopped:
+            return False
+        if better := (trial := self._attempt(moved)).beats(self.best, margin):
+            self.best = trial
+            self.moves.append(move)
+        return better
 
 
 def _scaled(kernel: Kernel, suffix: str, factor: float) -> Kernel | None:

@@ -1,6 +1,7 @@
 """Large classification: the mode of the softmax model, calibrated on held-out rows."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from mercer.linalg import cholesky
 FIRST_ROWS, HELD_ROWS, GROWTH = 2500, 2500, 3
 LEAST_HELD = 50
 WHOLE_ROWS, CELL_ROWS = 40_000, 5000  # active rows: the most for one model, and those of a cell
+MOST_PARTS = 5
 NEIGHBOURS = 63
 TEMPERING = 0.3  # the share of the squared temperature that grows with the distance from the rows
 
@@ -133,37 +135,37 @@ def _temper(latent: Array, left: Array, usual: float) -> Array:
     return latent / np.sqrt(1 - TEMPERING + TEMPERING * left / usual)[:, None]
 
 
-def fit(task: Task, kernel: Kernel, learned: bool) -> IterativeClasses:
-    """A kernel that was `learned` is tuned further, and the probabilities are calibrated."""
-    data, mean, options, resources, report = task
-    rng, n = np.random.default_rng(options.seed), len(data)
-    count = min(HELD_ROWS, n // 4) if learned and n >= 4 * LEAST_HELD else 0
+def held_rows(task: Task) -> int:
+    """How many of the last rows stay out of learning and solving until the very end."""
+    count = min(HELD_ROWS, len(task.data) // 4)
+    return count if task.options.optimize and count >= LEAST_HELD else 0
 
-    def start(kernel: Kernel, rows: Labelled = data[:FIRST_ROWS]) -> WorkingSet:
-        return WorkingSet(kernel, rows, mean, resources, report, rng)
 
-    first, held = min(FIRST_ROWS, n - count), data[n - count :]
-    if count:
-        pilot = held_out.tune(start, kernel, first, held, options.kernel is None)
-    else:
-        (pilot := start(kernel)).extend(first, held_out.LOOSE)
-    kernel, share = pilot.kernel, pilot.active_share(options.tol)
-    cells, centres = [np.arange(n)], data.X[:1]
-    if share * n > min(WHOLE_ROWS, 5 * capacity(resources)):
-        wanted = int(share * n / min(CELL_ROWS, capacity(resources)))
-        centres = cluster(data.X, kernel, wanted, options.seed)
-        cells = overlapping_cells(kernel.coordinates(data.X), kernel.coordinates(centres))
+def tuner(task: Task, kernel: Kernel) -> held_out.Tuner | None:
+    """None if no rows are held out."""
+    n, count = len(task.data), held_rows(task)
+    if count == 0:
+        return None
+    start = partial(_start, task, task.data[:FIRST_ROWS])
+    return held_out.Tuner(start, kernel, min(FIRST_ROWS, n - count), task.data[n - count :])
+
+
+def fit(task: Task, kernel: Kernel, pilot: WorkingSet | None) -> IterativeClasses:
+    """`pilot` is a solution with this kernel on some leading rows."""
+    data, mean, n = task.data, task.mean, len(task.data)
+    unheld = n - held_rows(task)
+    cells, centres, pilot = _divide(task, kernel, pilot, unheld)
     experts, found, checked, objective, reached = [], [], [], 0.0, 0.0
     for rows in cells:
-        solver = start(kernel, data[rows] if len(cells) > 1 else data)
-        if len(cells) == 1:
-            solver.adopt(pilot)
-        seen = max(int(np.searchsorted(rows, n - count)), 1)
-        _grow(solver, seen)
-        if seen < len(rows):
-            found.append(_expert(solver).moments(kernel, solver.data.X[seen:], resources))
+        solver = _start(task, data[rows] if len(cells) > 1 else data, kernel).adopt(pilot)
+        seen = int(np.searchsorted(rows, unheld))
+        if 0 < seen < len(rows):
+            _grow(solver, seen)
+            found.append(_expert(solver).moments(kernel, solver.data.X[seen:], task.resources))
             checked.append(rows[seen:])
-        solver.extend(len(rows), options.tol, last=True)
+        else:
+            _grow(solver, len(rows))
+        solver.extend(len(rows), task.options.tol, last=True)
         experts.append(_expert(solver))
         objective += (solver.losses(slice(None)).sum() + solver.norm()) * n / sum(map(len, cells))
         reached = max(reached, solver.reached)
@@ -176,12 +178,40 @@ def fit(task: Task, kernel: Kernel, learned: bool) -> IterativeClasses:
     return IterativeClasses(kernel, mean, experts, centres, temperature, usual, objective, reached)
 
 
+def _start(task: Task, data: Labelled, kernel: Kernel) -> WorkingSet:
+    rng = np.random.default_rng(task.options.seed)
+    return WorkingSet(kernel, data, task.mean, task.resources, task.report, rng)
+
+
+def _divide(
+    task: Task, kernel: Kernel, pilot: WorkingSet | None, unheld: int
+) -> tuple[list[Array], Rows, WorkingSet | None]:
+    """Each cell's rows and centre. One cell is best, and keeps the pilot; its cost is quadratic."""
+    data, n, room = task.data, len(task.data), capacity(task.resources)
+    if n > (most := min(WHOLE_ROWS, MOST_PARTS * room)):
+        rows = min(_sizes(unheld), key=lambda size: abs(np.log(2 * size / most)))
+        pilot = _start(task, data[:rows], kernel).adopt(pilot)
+        _grow(pilot, rows)
+        # With more rows a smaller share of them is active, unless noise keeps nearly all so.
+        share = len(pilot.active) / rows
+        if len(pilot.active) * (n / rows) ** (0.7 + 0.3 * share) > most:
+            count = int(share * n / min(CELL_ROWS, room)) + 2
+            centres = cluster(data.X, kernel, count, task.options.seed)
+            cells = overlapping_cells(kernel.coordinates(data.X), kernel.coordinates(centres))
+            return cells, centres, None
+    return [np.arange(n)], data.X[:1], pilot
+
+
+def _sizes(rows: int) -> list[int]:
+    sizes = [rows]
+    while sizes[0] > GROWTH * FIRST_ROWS * 0.6:
+        sizes.insert(0, sizes[0] // GROWTH)
+    return sizes
+
+
 def _grow(solver: WorkingSet, rows: int) -> None:
     """Loose solves on ever more rows show early which rows can rest."""
-    sizes = [rows]
-    while sizes[-1] > GROWTH * FIRST_ROWS * 0.6:
-        sizes.append(sizes[-1] // GROWTH)
-    for size in reversed(sizes):
+    for size in _sizes(rows):
         if size > solver.seen:
             solver.extend(size, held_out.LOOSE)
 

@@ -1,6 +1,5 @@
 """Laplace's approximation for two classes (Rasmussen and Williams, 2006, chapters 3 and 5)."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from mercer.arrays import Array
 from mercer.engine.matrix import KernelMatrix
 from mercer.inference.classification.forms import scaled_factor
 from mercer.inference.classification.labelled import Labelled
+from mercer.inference.space import KernelSpace
 from mercer.likelihoods.links import Link
 from mercer.linalg import cholesky
 from mercer.linalg.trust_region import Point
@@ -24,14 +24,15 @@ class Mode(NamedTuple):
     skew: Array  # its third derivative
     factor: Array  # of B = I + root K root
     evidence: float
+    moved: Array  # by the last step, which `root`, `skew` and `factor` precede
 
 
 def find_mode(
-    K: Array, data: Labelled, mean: float, link: Link, tol: float, guess: Array | None = None
+    K: Array, data: Labelled, mean: float, link: Link, tol: float, guess: Mode | None = None
 ) -> Mode:
-    """Newton's method, until a step would move no latent value by `tol` of its own scale.
+    """Newton's method, until a step moves no latent value that matters by `tol`.
 
-    The first step takes the likelihood's expansion about the latent values in `guess`.
+    The first step takes the likelihood's expansion about `guess`, the mode of another K.
     """
     sign, weight = 2.0 * data.label - 1, data.weight
 
@@ -39,44 +40,47 @@ def find_mode(
         return float(weight @ link.log_density(sign * (mean + latent)) - alpha @ latent / 2)
 
     alpha = latent = np.zeros(len(K))
-    value = height(alpha, latent)
-    for steps in range(MOST_STEPS):
-        about = latent if guess is None or steps else guess
+    slack = 1e-9 if K.dtype == float else 0.01
+    about, value = latent if guess is None else guess.latent, height(alpha, latent)
+    for _ in range(MOST_STEPS):
         first, second, third = link.derivatives(sign * (mean + about))
         curvature = weight * np.maximum(second, LEAST_CURVATURE)
         root = np.sqrt(curvature)
-        L = scaled_factor(K, root)
+        L = scaled_factor(K, root.astype(K.dtype))
         pull = sign * weight * first - alpha + curvature * (about - latent)
-        step = pull - root * cholesky.solve(L, (root * (K @ pull))[:, None])[:, 0]
-        change = K @ step
-        if about is latent and (np.abs(change).max() < tol or steps == MOST_STEPS - 1):
+        step = pull - root * cholesky.solve(L, (root * (K @ pull.astype(K.dtype)))[:, None])[:, 0]
+        change = K @ step.astype(K.dtype)
+        length = 1.0
+        while (new := height(alpha + step, latent + change)) < value - slack and length > 1e-6:
+            step, change, length = step / 2, change / 2, length / 2
+        alpha, latent, value = alpha + step, latent + change, new
+        moved, about = latent - about, latent
+        matters = np.minimum(curvature * K.diagonal() * np.exp(np.minimum(np.abs(moved), 30)), 1)
+        if length == 1 and np.abs(moved * matters).max() < tol:
             break
-        for length in 0.5 ** np.arange(20):
-            if (new := height(alpha + length * step, latent + length * change)) >= value - 1e-9:
-                alpha, latent, value = alpha + length * step, latent + length * change, new
-                break
     evidence = value - cholesky.log_determinant(L) / 2
-    return Mode(alpha + step, latent + change, root, sign * weight * third, L, evidence)
+    return Mode(alpha, latent, root, sign * weight * third, L, evidence, moved)
 
 
 def differentiate(
-    matrix: KernelMatrix, K: Array, mode: Mode, gain: float, gather: Callable[[Array], Array]
+    matrix: KernelMatrix, K: Array, mode: Mode, gain: float, space: KernelSpace
 ) -> Point:
-    """By the logarithms of the kernel's parameters, where K is `gain` times the matrix.
+    """By the kernel's coordinates, where K is `gain` times the matrix.
 
     The curvature is the Gaussian approximation's average information. The factor is used up.
     """
-    root = mode.root
+    root = mode.root.astype(K.dtype)
     half = cholesky.invert(mode.factor)
-    variances = np.clip((1 - half.diagonal()) / root**2, 0, K.diagonal())
+    # The mode moves with the kernel, and the determinant with the mode.
+    pull = (1 - half.diagonal()) * (mode.skew / mode.root**2 / 2)
+    evidence = mode.evidence + pull @ mode.moved
     half *= root
     half *= root[:, None]
     cholesky.diagonal(half)[:] /= 2  # now (K + W^-1)^-1 = half + half'
-    traces, tangents = (gain * gather(part) for part in matrix.derivatives(half, mode.alpha))
-    # The mode moves with the kernel, and the determinant with the mode.
-    pull = variances * mode.skew / 2
-    spread = K @ pull
+    spread = K @ pull.astype(K.dtype)
     pull -= half @ spread + spread @ half
-    curvature = tangents.T @ (half @ tangents)
+    derivatives = matrix.derivatives(half, mode.alpha.astype(K.dtype), "lengthscale" in space.tied)
+    traces, tangents = (gain * space.gather(part) for part in derivatives)
+    curvature = tangents.T @ (half @ tangents.astype(half.dtype, copy=False))
     gradient = (mode.alpha / 2 + pull) @ tangents - traces
-    return Point(mode.evidence, gradient, (curvature + curvature.T) / 2)
+    return Point(evidence, gradient, (curvature + curvature.T) / 2)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mercer.arrays import Array, is_dense
+from mercer.arrays import Array, dense, is_dense
 from mercer.engine.resources import Resources
 from mercer.inference.classification import pairs
 from mercer.inference.classification.labelled import Labelled
@@ -28,11 +28,12 @@ from mercer.kernels.summary import Summary
 from mercer.likelihoods.links import Link
 from mercer.linalg.trust_region import Point, maximise
 
-START_VARIANCE, VARIANCE_RISE = 30.0, 300.0
+START_VARIANCE, VARIANCE_RISE = 100.0, 100.0
 SPREAD = 2.0  # of the prior on log parameters
 # The evidence overfits the columns' scales, so they are held together unless one pulls hard.
 CLOSE, APART, STRAIN = 0.4, 1.2, 3.0
 ARD_EVIDENCE = 10.0  # nats by which a scale for each of many columns must win
+MOST_RECALLS, RECALL_EVIDENCE = 3, 5.0
 FIRST, LOCAL = (300, 4), (300, 32)  # rows in a block, and the most blocks
 
 
@@ -40,6 +41,7 @@ class Fit(NamedTuple):
     space: KernelSpace
     position: Array
     point: Point | None = None  # with the prior
+    plain: Kernel | None = None  # the best with one scale, if that lost to a scale per column
 
     @property
     def kernel(self) -> Kernel:
@@ -86,11 +88,9 @@ class Search:
         space, rows = fit.space, sum(len(block.data) for block in blocks)
 
         def evidence(position: Array) -> Point:
-            return pairs.evidence(
-                blocks, space.at(position), space.gather, self.link, self.resources
-            )
+            return pairs.evidence(blocks, space, position, self.link, self.resources)
 
-        return self.maximise(fit, evidence, rows, tolerance or 0.1 + rows / 4000)
+        return self.maximise(fit, evidence, rows, tolerance or 0.2 + rows / 2000)
 
     def finish(
         self,
@@ -117,6 +117,21 @@ class Search:
         if max((np.abs(each - each.mean()).max() for each in scales), default=0) < STRAIN * CLOSE:
             return fit
         return self.climb(Fit(replace(fit.space, column_spread=APART), fit.position), blocks)
+
+    def recall(self, fit: Fit, blocks: list[Block], summary: Summary) -> Fit:
+        """Try short scales for the columns that a fit with a scale per column has missed."""
+        start = fit.space.start
+        for _ in range(MOST_RECALLS):
+            if self.stopped or not len(missed := pairs.missed_columns(blocks)):
+                break
+            position, places = fit.position.copy(), fit.space.places["lengthscale"][missed]
+            short = np.log(2 * summary.spread / start.free()["lengthscale"])[missed]
+            position[places] = np.minimum(position[places], short)
+            other = self.climb(Fit(replace(fit.space, column_spread=APART), position), blocks)
+            if other.marginal() < fit.marginal() + RECALL_EVIDENCE:
+                break
+            fit = other
+        return fit
 
     def scan(self, fit: Fit, blocks: list[Block], rows: int, width: int) -> Fit:
         """With few columns a start can miss a fine pattern, and take it for noise."""
@@ -148,20 +163,28 @@ def learn(
     source = Pairs(data, mean, given.resolve(summary, names))
     blocks = source.random(FIRST[0], max(FIRST[1], len(source.pairs)))
     fit, like = _first_fit(search, blocks, given, summary, names)
-    fit = search.scan(fit, blocks, min(source.largest, FIRST[0]), width)
-    rng = np.random.default_rng(seed)
+    fit = _settle_columns(search, search.scan(fit, blocks, min(source.largest, FIRST[0]), width), blocks, summary)
     if source.largest > FIRST[0]:
-        fit = search.loosen(fit, blocks)
         # A slow or periodic part shows only in rows that lie far apart.
         distant = [] if isinstance(fit.kernel, Radial) else blocks
-        blocks = source.local(fit.kernel, *LOCAL, rng) + distant
+        blocks = source.local(fit.kernel, *LOCAL, np.random.default_rng(seed)) + distant
         fit = search.scan(search.climb(fit, blocks), blocks, source.largest, width)
-    if like is not None:
-        apart = search.climb(Fit(*fit.space.untied(fit.position, like)), blocks, np.inf)
-        if apart.marginal() > fit.marginal() + ARD_EVIDENCE:
-            apart = search.climb(apart, blocks)
-            fit = apart if apart.marginal() > fit.marginal() + ARD_EVIDENCE else fit
-    return search.loosen(fit, blocks)
+        fit = _settle_columns(search, fit, blocks, summary)
+    if like is None:
+        return fit
+    apart = search.climb(Fit(*fit.space.untied(fit.position, like)), blocks, np.inf)
+    if apart.marginal() > fit.marginal() + ARD_EVIDENCE:
+        apart = search.climb(apart, blocks)
+    apart = _settle_columns(search, apart, blocks, summary)
+    return apart._replace(plain=fit.kernel) if apart.marginal() > fit.marginal() + ARD_EVIDENCE else fit
+
+
+def _settle_columns(search: Search, fit: Fit, blocks: list[Block], summary: Summary) -> Fit:
+    fit, kernel = search.loosen(fit, blocks), fit.space.start
+    scales = len(set(fit.space.places.get("lengthscale", ())))
+    if isinstance(kernel, Radial) and kernel.columns is None and 1 < scales <= ARD_COLUMNS:
+        return search.recall(fit, blocks, summary)
+    return fit
 
 
 def _first_fit(
@@ -178,13 +201,8 @@ def _first_fit(
     if undecided and width > NARROW:
         # One scale may serve the columns as they are, or standardised.
         starts = [(shared, frozenset())]
-        spreads = summary.spread[summary.varies]
-        if (
-            (width <= ARD_COLUMNS or is_dense(summary.X))
-            and len(spreads)
-            and np.ptp(np.log(spreads)) > 0.2
-        ):
-            starts.append((columns, undecided))
+        if is_dense(summary.X) or width <= ARD_COLUMNS:
+            starts += [] if _share_a_unit(summary) else [(columns, undecided)]
     if scales := given_scales(given):
         # Numbers in the wrong units leave no slope to follow, so the data's are tried too.
         fresh = given.with_values(dict.fromkeys(scales)).resolve(replace(summary, ard=False), names)
@@ -193,3 +211,10 @@ def _first_fit(
     spaces = [KernelSpace(*start, 0, SPREAD, CLOSE, VARIANCE_RISE) for start in starts]
     fit = max((search.climb(Fit(space, space.origin()), blocks) for space in spaces), key=_value)
     return fit, columns if undecided and NARROW < width <= ARD_COLUMNS else None
+
+
+def _share_a_unit(summary: Summary) -> bool:
+    """Whether the columns that are not nearly constant span about the same range, as pixels do."""
+    ordered = np.sort(dense(summary.X[:500]), axis=0)
+    spans, margin = ordered[-1] - ordered[0], len(ordered) // 20
+    return bool(np.all(spans[ordered[margin] < ordered[-1 - margin]] > spans.max() / 4))

@@ -4,26 +4,29 @@ Among the rows of two classes, the softmax model is exactly a binary one whose k
 Such blocks cost a small share of the joint model, however many classes there are.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import chdtri
 
-from mercer.arrays import Array
+from mercer.arrays import Array, dense
 from mercer.engine.matrix import KernelMatrix
 from mercer.engine.neighbours import Neighbours
 from mercer.engine.partition import local_blocks
 from mercer.engine.resources import SERIAL, Resources
 from mercer.inference.classification import laplace
+from mercer.inference.classification.forms import single_error
 from mercer.inference.classification.labelled import Labelled
+from mercer.inference.space import KernelSpace
 from mercer.kernels import Kernel
+from mercer.kernels.radial import NARROW
 from mercer.likelihoods.links import Link
 from mercer.linalg.trust_region import Point
 
 MOST_PAIRS, SAMPLE_ROWS = 32, 1500
 THREADED_ROWS = 150  # smaller blocks hold the interpreter lock most of the time
-MODE_TOL = 0.05
-Gather = Callable[[Array], Array]
+BINS = 5
+MODE_TOL = 0.6  # the evidence is corrected to first order
 
 
 @dataclass
@@ -31,25 +34,49 @@ class Block:
     data: Labelled  # with two classes
     mean: float
     gain: float  # the kernel of the log odds, over the model's
-    latent: Array | None = None  # the last mode, from which the next search starts
+    last: laplace.Mode | None = None  # from which the next search starts
 
-    def evidence(self, kernel: Kernel, gather: Gather, link: Link, resources: Resources) -> Point:
-        matrix = KernelMatrix(kernel, self.data.X, resources=resources)
+    def evidence(
+        self, kernel: Kernel, space: KernelSpace, link: Link, resources: Resources
+    ) -> Point:
+        X = self.data.X
+        error = single_error(kernel.diagonal(X), self.data.weight, X.size)
+        matrix = KernelMatrix(kernel, X, None, resources, error, compiled=True)
         K = matrix.dense()
         K *= self.gain
         with resources.threaded_blas(len(K)):
-            mode = laplace.find_mode(K, self.data, self.mean, link, MODE_TOL, self.latent)
-            self.latent = mode.latent
-            return laplace.differentiate(matrix, K, mode, self.gain, gather)
+            mode = laplace.find_mode(K, self.data, self.mean, link, MODE_TOL, self.last)
+            self.last = mode._replace(factor=np.empty(0))
+            return laplace.differentiate(matrix, K, mode, self.gain, space)
 
 
 def evidence(
-    blocks: list[Block], kernel: Kernel, gather: Gather, link: Link, resources: Resources
+    blocks: list[Block], space: KernelSpace, position: Array, link: Link, resources: Resources
 ) -> Point:
-    inner = resources if len(blocks) == 1 else SERIAL
+    kernel, inner = space.at(position), resources if len(blocks) == 1 else SERIAL
     outer = resources if max(len(block.data) for block in blocks) >= THREADED_ROWS else SERIAL
-    points = outer.map(lambda block: block.evidence(kernel, gather, link, inner), blocks)
+    points = outer.map(lambda block: block.evidence(kernel, space, link, inner), blocks)
     return Point._make(map(sum, zip(*points, strict=True)))
+
+
+def missed_columns(blocks: list[Block]) -> Array:
+    """Columns along which the last modes' residuals still show a pattern, by a chi-squared test.
+
+    A column with no linear effect has no gradient to shorten its scale, once that is long.
+    """
+    squares, freedom = 0.0, 0.0
+    for block in blocks:
+        if block.last is not None and (W := block.last.root**2).sum() > 1:
+            X = dense(block.data.X)
+            edges = np.sort(X, axis=0)[len(X) * np.arange(1, BINS) // BINS]
+            bins = (edges[:, None] <= X).sum(axis=0) + BINS * np.arange(X.shape[1])
+            pull, weight = (
+                np.bincount(bins.ravel(), each.repeat(X.shape[1]), BINS * X.shape[1])
+                for each in (block.last.alpha, W)
+            )
+            squares += (pull**2 / (weight + 0.5)).reshape(-1, BINS).sum(axis=1)
+            freedom += BINS - 1
+    return np.flatnonzero(squares > chdtri(max(freedom, 1), 0.01 / np.size(squares)))
 
 
 def confused_pairs(data: Labelled, kernel: Kernel) -> Array:

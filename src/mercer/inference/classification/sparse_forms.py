@@ -117,13 +117,11 @@ class Sparse(Form):
 
 class SparseFactorised(Sparse):
     def _data_precision(self) -> Array:
-        """In float32, rows that hardly count are skipped. The bound holds for any Sigma."""
-        Phi, norms = self.Phi, squared_norms(self.Phi)
+        Phi = self.Phi
+        self.thin = Phi.dtype != float
 
         def gram(d: Array) -> Array:
-            effect, total = d * norms, np.zeros((Phi.shape[1],) * 2)
-            least = min(0.01, 0.01 * effect.mean()) * (Phi.dtype != float)
-            used = np.flatnonzero(effect >= least)
+            used, total = np.flatnonzero(d), np.zeros((Phi.shape[1],) * 2)
             for rows in spans(len(used), 4 * STRIP_ROWS):
                 scaled = Phi[used[rows]] * np.sqrt(d[used[rows], None], dtype=Phi.dtype)
                 total += scaled.T @ scaled

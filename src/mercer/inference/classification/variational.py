@@ -10,7 +10,7 @@ from mercer.engine.matrix import KernelMatrix
 from mercer.engine.resources import SERIAL, Resources
 from mercer.inference.classification import laplace
 from mercer.inference.classification.ascent import Ascent, State
-from mercer.inference.classification.forms import FORMS, Dense, Full
+from mercer.inference.classification.forms import FORMS, Dense, Full, single_error
 from mercer.inference.classification.labelled import Labelled
 from mercer.inference.classification.learning import Fit, Search
 from mercer.inference.classification.pairs import THREADED_ROWS, Block
@@ -19,8 +19,6 @@ from mercer.kernels import Kernel
 from mercer.likelihoods.links import LINKS
 from mercer.linalg.cholesky import diagonal
 
-SINGLE_ROWS = 200  # from here float32 repays itself in the factorised form
-SINGLE_CONDITION = 1e7
 CLASS_SPREAD = 0.5  # of the prior on the entries of the class covariance's factor
 
 
@@ -89,10 +87,11 @@ class Solver:
     def solve(self, kernel: Kernel, between: Array | None, ascent: Ascent) -> State:
         data, form, resources = self.task.data, self.task.options.form, self.task.resources
         prior = kernel.diagonal(data.X)
-        single = form == "factorised" and len(data) >= SINGLE_ROWS and ascent.tolerance > 0.05
-        single = single and data.weight @ prior < SINGLE_CONDITION
+        # The other forms lose their digits in float32.
+        rough = form == "factorised" and ascent.tolerance > 0.15
+        error = single_error(prior, data.weight, 0) * rough
         resources = resources if len(data) >= THREADED_ROWS else SERIAL
-        K = KernelMatrix(kernel, data.X, None, resources, 1e-5 * single).dense()
+        K = KernelMatrix(kernel, data.X, None, resources, error, compiled=True).dense()
         self.state = ascent.run(
             lambda sites: _form(form, K, sites, resources, between),
             prior,
@@ -138,7 +137,7 @@ def fit(task: Task, kernel: Kernel, start: tuple[Search, Fit] | None) -> DenseCl
 
 
 def _class_root(position: Array, classes: int, learned: bool) -> Array | None:
-    """The class covariance's Cholesky factor. The last coordinates fill it, with logs on its diagonal."""
+    """The class covariance's Cholesky factor: the last coordinates, with logs on its diagonal."""
     if not learned:
         return None
     root, lower = np.zeros((classes, classes)), np.tril_indices(classes)
@@ -161,8 +160,8 @@ def fit_laplace(task: Task, kernel: Kernel, start: tuple[Search, Fit] | None) ->
     task.report("finding the mode", f"{len(data):,} rows")
     K = KernelMatrix(kernel, data.X, resources=resources).dense()
     with resources.threaded_blas(len(K)):
-        tol = task.options.tol**3
-        mode = laplace.find_mode(K, data, block.mean, LINKS[link], tol, block.latent)
+        tol = task.options.tol * 1e-4
+        mode = laplace.find_mode(K, data, block.mean, LINKS[link], tol, block.last)
     alpha, sites = mode.alpha[:, None], mode.root[:, None] ** 2
     return DenseClasses(
         kernel, task.mean, mode.evidence, data, alpha, sites, "factorised", None, link

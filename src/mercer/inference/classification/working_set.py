@@ -73,12 +73,10 @@ class WorkingSet:
     def extend(self, seen: int, tol: float, last: bool = False) -> None:
         """Take in the rows up to `seen`. The `last` time, go on until the gap is within `tol`."""
         self.refresh(self._resting(seen) if last else np.arange(self.seen, seen))
-        known, self.seen = self.seen, seen
+        self.seen, loss = seen, self.losses(slice(seen))
+        self._choose(loss, tol, keep=False)
         for _ in range(MOST_ROUNDS):
-            loss = self.losses(slice(seen))
-            allowed = tol * dual.scale(loss[:known].sum(), self.norm()) * seen / max(known, 1)
-            self._choose(loss, allowed / 4)
-            gap, known = self._solve(tol / 2), seen
+            gap = self._solve(tol / 2)
             if not last or self.stopped:
                 return
             # Rows far from any boundary were just checked, and are not near one now.
@@ -88,52 +86,61 @@ class WorkingSet:
             self.reached = (gap + loss[resting].sum()) / dual.scale(loss.sum(), self.norm())
             if self.reached <= tol:
                 return
+            self._choose(loss, tol, keep=True)
 
-    def adopt(self, other: "WorkingSet") -> None:
+    def adopt(self, other: "WorkingSet | None") -> "WorkingSet":
         """Go on from a solution on the same leading rows."""
-        self.seen, self.active, rows = other.seen, other.active, slice(other.seen)
-        self.coefficients[rows], self.g[rows] = other.coefficients[rows], other.g[rows]
-        self.latent[rows] = other.latent[rows]
-
-    def active_share(self, tol: float) -> float:
-        """The share of the rows seen that a solve to this tolerance would keep active."""
-        loss = np.sort(self.losses(slice(self.seen)))
-        return float(np.mean(np.cumsum(loss) >= tol * dual.scale(loss.sum(), self.norm()) / 4))
+        if other is not None and other.seen <= len(self.data):
+            self.seen, self.active, rows = other.seen, other.active, slice(other.seen)
+            self.coefficients[rows], self.g[rows] = other.coefficients[rows], other.g[rows]
+            self.latent[rows] = other.latent[rows]
+        return self
 
     def _resting(self, seen: int) -> Array:
         return np.setdiff1d(np.arange(seen), self.active, assume_unique=True)
 
-    def _choose(self, loss: Array, allowed: float) -> None:
+    def _choose(self, loss: Array, tol: float, keep: bool) -> None:
+        """Rest the rows of least loss, up to a share of the gap. With `keep`, rows only wake."""
         size = np.maximum(loss, np.abs(self.coefficients[: len(loss)]).max(axis=1))
-        order = np.argsort(size)
+        size[self.active] += np.inf if keep else 0
+        order, allowed = np.argsort(size), tol / 3 * self.norm()
         count = min(int(np.searchsorted(np.cumsum(size[order]), allowed)), len(loss) - 1)
         resting, self.active = order[:count], np.sort(order[count:])
         self.coefficients[resting], self.g[resting] = 0, 0
         self.g[resting, self.data.label[resting]] = 1
 
     def _solve(self, tol: float) -> float:
-        """One round over the active rows. Returns the gap: in parts, as each was found."""
+        """One round over the active rows.
+
+        Returns the duality gap. For several parts that is far too gloomy, and what each part
+        still had to gain serves in its place.
+        """
         count = -(-len(self.active) // capacity(self.resources))
-        parts, gaps = np.array_split(self.rng.permutation(self.active), count), []
-        for rows in parts:
-            own = self.data[rows]
-            offset = self.predict(own.X, np.setdiff1d(self.active, rows, assume_unique=True))
-            K = KernelMatrix(self.kernel, own.X, None, self.resources, ERROR).dense()
-            history: list[float] = []
+        parts = np.array_split(self.rng.permutation(self.active), count)
+        found = [self._solve_part(rows, tol, count > 1) for rows in parts]
+        if count == 1:
+            return found[0][1].gap
+        return sum(max(first.objective - last.objective, last.gap) for first, last in found) / count
 
-            def enough(found: dual.Solution, history: list[float] = history) -> bool:
-                history.append(found.gap)
-                detail = f"{len(self.active):,} of {self.seen:,} rows active, gap {found.share:.3g}"
-                self.stopped = self.stopped or self.report("solving", detail)
-                # Among several parts, the next undoes much of a close solution.
-                return (
-                    self.stopped or found.share <= tol or found.gap < history[0] / 20 * (count > 1)
-                )
+    def _solve_part(
+        self, rows: Array, tol: float, rough: bool
+    ) -> tuple[dual.Solution, dual.Solution]:
+        """The solution on these rows with the others' coefficients held, before and after."""
+        own, first = self.data[rows], None
+        offset = self.predict(own.X, np.setdiff1d(self.active, rows, assume_unique=True))
+        K = KernelMatrix(self.kernel, own.X, None, self.resources, ERROR).dense()
 
-            with self.resources.threaded_blas(len(K)):
-                start = self.coefficients[rows], self.g[rows]
-                found = dual.solve(K, own, offset, self.mean, start, enough, self.rng)
-            del K
-            self.coefficients[rows], self.g[rows], self.latent[rows] = found[:3]
-            gaps.append(history[0] if count > 1 else history[-1])
-        return sum(gaps) / min(count, 2)
+        def enough(found: dual.Solution) -> bool:
+            nonlocal first
+            first = first or found
+            detail = f"{len(self.active):,} of {self.seen:,} rows active, gap {found.share:.3g}"
+            self.stopped = self.stopped or self.report("solving", detail)
+            # The next part undoes much of a close solution.
+            close = rough and found.gap < min(first.objective - found.objective, self.norm()) / 5
+            return self.stopped or found.share <= tol or close
+
+        with self.resources.threaded_blas(len(K)):
+            start = self.coefficients[rows], self.g[rows]
+            found = dual.solve(K, own, offset, self.mean, start, enough, self.rng)
+        self.coefficients[rows], self.g[rows], self.latent[rows] = found[:3]
+        return first or found, found
