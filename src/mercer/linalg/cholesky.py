@@ -33,6 +33,27 @@ def factor_with_jitter(build: Callable[[], Array], size: float = 0.0) -> tuple[A
     raise ValueError(INDEFINITE)
 
 
+def factor_scaled(K: Array, root: Array) -> Array:
+    """The factor of I + diag(root) K diag(root), in K's precision."""
+    from mercer.linalg import loops
+
+    L, potrf = np.empty_like(K), address(PRECISIONS[K.dtype.char][0] + "potrf")
+    root = root.astype(K.dtype, copy=False)
+    for step in JITTERS:
+        shift = 1 + (step and step * float(root**2 @ K.diagonal()) / len(K))
+        if loops.factor_scaled(potrf, K, root, float(shift), L, *_scalars()):
+            return L
+    raise ValueError(INDEFINITE)
+
+
+def solve_vector(L: Array, vector: Array) -> Array:
+    """As `solve`, compiled: for a small factor, calling LAPACK costs more than its arithmetic."""
+    from mercer.linalg import loops
+
+    loops.substitute(L, solution := vector.astype(L.dtype))
+    return solution
+
+
 def square_root(C: Array) -> Array:
     """R with R R' = C, for a covariance that may be singular, or indefinite by rounding."""
     L = np.array(C, order="C")
@@ -74,9 +95,9 @@ def log_determinant(L: Array) -> float:
     return 2 * float(np.log(L.diagonal(), dtype=float).sum())
 
 
-def invert_factor(L: Array) -> Array:
-    """Overwrite L with L^-1, with zeros above the diagonal."""
-    if len(L) < COMPILED_ORDER:
+def invert_factor(L: Array, compiled: bool = False) -> Array:
+    """Overwrite L with L^-1, with zeros above the diagonal. `compiled` is as in `KernelMatrix`."""
+    if len(L) < COMPILED_ORDER and not compiled:
         call("trtri", b"U", b"N", len(L), L, info=True)
         call("laset", b"L", len(L) - 1, len(L) - 1, 0.0, 0.0, L[:, 1:])
     else:
@@ -87,9 +108,9 @@ def invert_factor(L: Array) -> Array:
     return L
 
 
-def invert(L: Array) -> Array:
+def invert(L: Array, compiled: bool = False) -> Array:
     """Overwrite L with the lower triangle of (L L')^-1, with zeros above the diagonal."""
-    call("lauum", b"U", len(L), invert_factor(L), info=True)
+    call("lauum", b"U", len(L), invert_factor(L, compiled), info=True)
     return L
 
 

@@ -96,6 +96,34 @@ def whiten_each(potrf: int, C: Array, vectors: Array, letters: Array, sizes: Arr
 
 
 @njit(**OPTIONS)
+def factor_scaled(
+    potrf: int, K: Array, root: Array, shift: float, L: Array, letters: Array, sizes: Array
+) -> bool:
+    """Write the factor of shift I + diag(root) K diag(root) into L's lower triangle."""
+    for i in range(len(K)):
+        for j in range(i + 1):
+            L[i, j] = root[i] * K[i, j] * root[j]
+        L[i, i] += shift
+    letters[0], sizes[0] = U, len(K)
+    _call(potrf, (_at(letters, 0), _at(sizes, 0), _at(L, 0), _at(sizes, 0), _at(sizes, 1)))
+    return sizes[1] == 0 and np.isfinite(L[-1, -1])
+
+
+@njit(**OPTIONS)
+def substitute(L: Array, x: Array) -> None:
+    """Overwrite x with (L L')^-1 x."""
+    for i in range(len(L)):
+        total = L.dtype.type(0)
+        for j in range(i):
+            total += L[i, j] * x[j]
+        x[i] = (x[i] - total) / L[i, i]
+    for i in range(len(L) - 1, -1, -1):
+        x[i] = value = x[i] / L[i, i]
+        for j in range(i):
+            x[j] -= L[i, j] * value
+
+
+@njit(**OPTIONS)
 def squares_left_of_diagonal(L: Array, out: Array) -> None:
     """Each row's sum of squares within the strict lower triangle."""
     for i in range(len(L)):

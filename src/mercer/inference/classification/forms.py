@@ -81,18 +81,6 @@ def single_error(prior: Array, weight: Array, entries: int) -> float:
     return 1e-5 if large and weight @ prior < SINGLE_CONDITION else 0.0
 
 
-def scaled_factor(K: Array, root: Array) -> Array:
-    """L with L L' = I + diag(root) K diag(root)."""
-
-    def build() -> Array:
-        B = K * root
-        B *= root[:, None]
-        diagonal(B)[:] += 1
-        return B
-
-    return cholesky.factor_with_jitter(build)[0]
-
-
 class Factorised(Dense):
     """W = diag(d): the latents are independent. It is exact for one latent.
 
@@ -119,11 +107,11 @@ class Factorised(Dense):
         used, variance = self.used[latent], self.K.diagonal().astype(float)
         root = np.sqrt(self.sites[used, latent], dtype=self.K.dtype)
         cross = _columns(self.K, used)
-        L, d = scaled_factor(cross[used], root), root.astype(float) ** 2
+        L, d = cholesky.factor_scaled(cross[used], root), root.astype(float) ** 2
         left, below = np.empty(len(L)), np.zeros(len(L))
         loops.squares_left_of_diagonal(L, left)
         excess = np.maximum(d * variance[used] - left, 0)  # L_ii^2 - 1
-        loops.squares_below_diagonal(cholesky.invert_factor(L), below)
+        loops.squares_below_diagonal(cholesky.invert_factor(L, compiled=True), below)
         L *= root
         variance[used] = (excess / (1 + excess) - below) / d
         if len(others := np.flatnonzero(self.sites[:, latent] == 0)):

@@ -14,7 +14,6 @@ from mercer.engine.partition import cluster, local_blocks, overlapping_cells
 from mercer.engine.resources import Resources
 from mercer.inference import kriging
 from mercer.inference.classification import held_out
-from mercer.inference.classification.forms import scaled_factor
 from mercer.inference.classification.labelled import Labelled
 from mercer.inference.classification.posterior import ClassPosterior, Task, over_queries
 from mercer.inference.classification.working_set import WorkingSet, capacity
@@ -121,7 +120,7 @@ class IterativeClasses(ClassPosterior):
                     KernelMatrix(self.kernel, expert.X[rows]).dense(),
                     expert.sites[rows].T ** 0.5,
                 )
-                return sum(cholesky.log_determinant(scaled_factor(K, root)) for root in roots)
+                return sum(cholesky.log_determinant(cholesky.factor_scaled(K, root)) for root in roots)
 
             blocks = local_blocks(self.kernel.coordinates(expert.X), 512, 8, rng)
             total += sum(resources.map(block, blocks)) * len(expert.sites) / sum(map(len, blocks))

@@ -6,7 +6,6 @@ import numpy as np
 
 from mercer.arrays import Array
 from mercer.engine.matrix import KernelMatrix
-from mercer.inference.classification.forms import scaled_factor
 from mercer.inference.classification.labelled import Labelled
 from mercer.inference.space import KernelSpace
 from mercer.likelihoods.links import Link
@@ -46,9 +45,9 @@ def find_mode(
         first, second, third = link.derivatives(sign * (mean + about))
         curvature = weight * np.maximum(second, LEAST_CURVATURE)
         root = np.sqrt(curvature)
-        L = scaled_factor(K, root.astype(K.dtype))
+        L = cholesky.factor_scaled(K, root)
         pull = sign * weight * first - alpha + curvature * (about - latent)
-        step = pull - root * cholesky.solve(L, (root * (K @ pull.astype(K.dtype)))[:, None])[:, 0]
+        step = pull - root * cholesky.solve_vector(L, root * (K @ pull.astype(K.dtype)))
         change = K @ step.astype(K.dtype)
         length = 1.0
         while (new := height(alpha + step, latent + change)) < value - slack and length > 1e-6:
@@ -70,7 +69,7 @@ def differentiate(
     The curvature is the Gaussian approximation's average information. The factor is used up.
     """
     root = mode.root.astype(K.dtype)
-    half = cholesky.invert(mode.factor)
+    half = cholesky.invert(mode.factor, compiled=True)
     # The mode moves with the kernel, and the determinant with the mode.
     pull = (1 - half.diagonal()) * (mode.skew / mode.root**2 / 2)
     evidence = mode.evidence + pull @ mode.moved

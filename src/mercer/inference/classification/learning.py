@@ -90,7 +90,7 @@ class Search:
         def evidence(position: Array) -> Point:
             return pairs.evidence(blocks, space, position, self.link, self.resources)
 
-        return self.maximise(fit, evidence, rows, tolerance or 0.2 + rows / 2000)
+        return self.maximise(fit, evidence, rows, tolerance or 0.3 + rows / 2000)
 
     def finish(
         self,
