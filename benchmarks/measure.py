@@ -40,6 +40,11 @@ def fastest(work: Callable[[], Any], patience: float = 1.0) -> tuple[float, Any]
     return min(times), result
 
 
+def peak_gigabytes() -> float:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / (1e9 if sys.platform == "darwin" else 1e6)
+
+
 def regression(
     who: str, jobs: list[tuple[str, int | None]], folder: Path, seed: int
 ) -> list[Result]:
@@ -60,10 +65,10 @@ def regression(
         data = tables.split(*source, rows, seed)
         seconds, (mean, variance) = fastest(lambda data=data: run(data))
         scores = regression_scores(data.y_test, mean, np.sqrt(variance))
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        gigabytes = peak / (1e9 if sys.platform == "darwin" else 1e6)
         results.append(
-            Result(seconds, scores["RMSE"], scores["NLPD"], scores["95% coverage"], gigabytes)
+            Result(
+                seconds, scores["RMSE"], scores["NLPD"], scores["95% coverage"], peak_gigabytes()
+            )
         )
     return results
 

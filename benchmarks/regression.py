@@ -1,30 +1,15 @@
 """Print mercer beside its peers, as Markdown. docs/benchmarks.md has the method."""
 
-import argparse
-import multiprocessing
 from pathlib import Path
 
 import measure
 import numpy as np
 import tables
 from measure import isolated
+from report import header, main, mean, row
 
 SIZES = (200, 500, 900, 2000, 4000)
 NAMES = tables.SMALL + tables.LARGE
-
-
-def row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def header(*cells: object) -> None:
-    print()
-    row(*cells)
-    row(*["---"] * len(cells))
-
-
-def mean(ratios: list[float]) -> float:
-    return float(np.exp(np.mean(np.log(ratios))))
 
 
 def products(folder: Path, seed: int) -> None:
@@ -163,20 +148,5 @@ def commands(folder: Path, seed: int) -> None:
         row(name, *(f"{seconds:.1f}" for seconds in measure.commands(folder / name, target)))
 
 
-PARTS = {part.__name__: part for part in (products, tiny, small, large, scale, coverage, commands)}
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(PARTS), help=" ".join(PARTS))
-    parser.add_argument(
-        "--data", type=Path, default=Path("../shared/data"), help="the tables' folder"
-    )
-    parser.add_argument("--seed", type=int, default=1, help="of the splits")
-    arguments = parser.parse_args()
-    for part in arguments.parts:
-        # A process inherits its parent's peak memory, so each part gets a fresh one.
-        process = multiprocessing.Process(target=PARTS[part], args=(arguments.data, arguments.seed))
-        process.start()
-        process.join()
-        if process.exitcode:
-            raise SystemExit(process.exitcode)
+    main(__doc__, products, tiny, small, large, scale, coverage, commands)

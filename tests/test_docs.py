@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from sklearn.datasets import load_diabetes
+from sklearn.datasets import load_diabetes, load_iris
 
 from mercer.cli import main
-from mercer.estimators import encoder, regressor
+from mercer.estimators import classifier, encoder, regressor
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -28,6 +28,8 @@ def test_pages(page, tmp_path, monkeypatch):
     table = load_diabetes(as_frame=True, scaled=False).frame.rename(columns={"target": "price"})
     for name, rows in {"train": table[:300], "test": table[300:], "new": table[300:]}.items():
         rows.to_csv(f"{name}.csv", index=False)
+    iris = load_iris(as_frame=True)
+    iris.data.assign(species=iris.target_names[iris.target]).to_csv("flowers.csv", index=False)
     namespace = {"__name__": __name__}
     for language, block in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.S):
         if language == "python":
@@ -37,7 +39,7 @@ def test_pages(page, tmp_path, monkeypatch):
             assert result.exit_code == 0, result.output
 
 
-@pytest.mark.parametrize("module", [regressor, encoder])
+@pytest.mark.parametrize("module", [regressor, classifier, encoder])
 def test_docstrings(module):
     result = doctest.testmod(module)
     assert result.attempted > 0
@@ -53,3 +55,37 @@ def test_the_co2_example_forecasts_a_series_of_that_shape(rng, tmp_path, capsys)
     runpy.run_path(ROOT / "examples/co2.py")["main"](tmp_path / "co2.npz", tmp_path / "co2.png")
     assert float(re.search(r"RMSE (\S+)", capsys.readouterr().out)[1]) < 2
     assert (tmp_path / "co2.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.fixture
+def example(tmp_path, capsys):
+    """Runs an example on iris, and gives what it printed."""
+    X, y = load_iris(return_X_y=True)
+    np.savez(tmp_path / "iris.npz", X=X, y=y)
+
+    def run(name, reads=True, **arguments):
+        paths = [tmp_path / "figure.png", tmp_path / "iris.npz"][: 1 + reads]
+        runpy.run_path(ROOT / f"examples/{name}.py")["main"](*paths, **arguments)
+        assert paths[0].read_bytes().startswith(b"\x89PNG")
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_the_example_of_bounds(example):
+    printed = example("softmax_bounds", reads=False, points=2, step=10)
+    gaps = np.diff(np.array(re.findall(r"sampled (\S+) .* bound (\S+)", printed), float))
+    assert len(gaps) == 2
+    assert np.all((gaps > -2) & (gaps < 0.02))
+
+
+def test_the_example_against_svms(example):
+    errors = np.array(re.findall(r"(\S+)%", example("versus_svms", splits=2)), float)
+    assert len(errors) == 4
+    assert errors[0] < errors[1:].min() + 2
+
+
+def test_the_example_of_inducing_points(example):
+    printed = example("inducing_points", counts=(4,), runs=2)
+    bounds = {name: float(value) for name, value in re.findall(r"(\w+) *bounds (\S+)", printed)}
+    assert min(bounds["d1"], bounds["d2"]) > bounds["random"]

@@ -72,7 +72,7 @@ def test_a_model_saved_from_python(table):
     [
         ("fit absent.csv -t yield -o out", "absent.csv: No such file"),
         ("fit train.csv -t price -o out", "no column 'price'"),
-        ("fit train.csv -t soil -o out", "'soil' holds text"),
+        ("fit train.csv -t soil --task regression -o out", "'soil' holds text"),
         ("fit train.csv -t yield --memory lots -o out", "memory must be"),
         ("fit train.csv -t yield --encoding klingon -o out", "unknown encoding"),
         ("fit train.csv -t yield -o train.csv", "is an input"),

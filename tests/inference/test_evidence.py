@@ -39,7 +39,7 @@ def test_float32_keeps_the_evidence_or_gives_way(noise, waves, monkeypatch):
     space = Space(Model(Matern([3.0, 4.0], 2.0), noise, 0.0), 1.0, True, True)
     objective = Objective(space, [(data, data.counts())], SERIAL)
     quick = objective(space.origin())
-    monkeypatch.setattr("mercer.inference.evidence.SINGLE_ROWS", 10**9)
+    monkeypatch.setattr("mercer.inference.regression.evidence.SINGLE_ROWS", 10**9)
     precise = objective(space.origin())
     error = quick.gradient - precise.gradient
     assert quick.value == pytest.approx(precise.value, abs=0.1)

@@ -8,6 +8,10 @@ import click
 
 INPUT = click.Path(path_type=Path)
 OUTPUT = click.Path(path_type=Path, dir_okay=False)
+METHODS = {
+    "regression": ["auto", "iterative", "exact", "local"],
+    "classification": ["auto", "iterative", "variational", "sparse", "laplace"],
+}
 
 
 class Commands(click.Group):
@@ -52,11 +56,14 @@ def main() -> None:
 @click.argument("table", type=INPUT)
 @click.option("--target", "-t", required=True, help="The column to predict.")
 @click.option("--output", "-o", type=OUTPUT, required=True, help="The model file to write.")
+@click.option("--task", type=click.Choice([*METHODS]), help="[default: by the target]")
 @click.option("--drop", multiple=True, help="A column to leave out. May be repeated.")
 @click.option("--categorical", multiple=True, help="A column of codes. May be repeated.")
 @click.option("--kernel", help="A kernel's name, such as rbf.  [default: matern]")
 @click.option(
-    "--method", type=click.Choice(["auto", "exact", "iterative", "local"]), default="auto"
+    "--method",
+    type=click.Choice([*dict.fromkeys(METHODS["regression"] + METHODS["classification"])]),
+    default="auto",
 )
 @click.option("--memory", help="The budget, such as 2GB.  [default: half of the machine's]")
 @click.option("--jobs", "n_jobs", type=int, help="Threads.  [default: all cores]")
@@ -77,11 +84,11 @@ def fit(**options: Any) -> None:
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
     default=0.95,
     show_default=True,
-    help="The probability of the interval.",
+    help="The probability of a regression's interval.",
 )
 @table_options
 def predict(**options: Any) -> None:
-    """Write prediction, std, lower and upper for each row of TABLE."""
+    """Predict each row of TABLE, with an interval or the classes' probabilities."""
     from mercer.cli import applying
 
     applying.predict(**options)

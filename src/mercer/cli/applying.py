@@ -7,39 +7,42 @@ from typing import Any
 
 import click
 import pandas as pd
+from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
 from mercer.arrays import Array
-from mercer.cli import note
-from mercer.cli.files import refuse_overwrite, split_target
+from mercer.cli import note, results, targets
+from mercer.cli.files import refuse_overwrite
 from mercer.estimators import cells
 from mercer.estimators.encoder import TableEncoder
-from mercer.estimators.regressor import GPRegressor
-from mercer.estimators.scores import interval, regression_scores
 from mercer.io.atomic import replacing
 from mercer.io.models import load
 from mercer.io.tables import read_table
 
 
 class SavedModel:
-    """A regressor of one target that knows its columns by name, with or without an encoder."""
+    """A model of one target that knows its columns by name, with or without an encoder."""
 
     def __init__(self, path: Path) -> None:
         self.model = load(path)
         steps = list(self.model) if isinstance(self.model, Pipeline) else [self.model]
-        self.encodes, self.regressor = isinstance(steps[0], TableEncoder), steps[-1]
-        if not isinstance(self.regressor, GPRegressor) or self.regressor.n_targets_ > 1:
-            raise ValueError(f"{path} is not a regressor of one target; use it from Python")
+        self.encodes, self.last = isinstance(steps[0], TableEncoder), steps[-1]
+        self.classifies = is_classifier(self.last)
+        if not self.classifies and getattr(self.last, "n_targets_", 0) != 1:
+            raise ValueError(f"{path} does not predict one target; use it from Python")
         if not hasattr(steps[0], "feature_names_in_"):
             raise ValueError(f"{path} was fitted without column names; use it from Python")
         self.columns = list(steps[0].feature_names_in_)
 
     def predict(self, table: pd.DataFrame) -> tuple[Array, Array]:
+        """The classes and their probabilities, or the mean and the standard deviation."""
         if self.encodes:
             _note_unfamiliar(self.model[0], table)
         else:
             found = {name: table[cells.find_column(name, table.columns)] for name in self.columns}
             table = pd.DataFrame({name: cells.numbers(column) for name, column in found.items()})
+        if self.classifies:
+            return self.last.classes_, self.model.predict_proba(table)
         mean, std = self.model.predict(table, return_std=True)
         return mean.ravel(), std.ravel()
 
@@ -61,18 +64,24 @@ def predict(model: Path, table: Path, output: Path | None, level: float, **readi
         refuse_overwrite(output, model, table)
     with replacing(output) if output else nullcontext(sys.stdout) as stream:
         saved = SavedModel(model)
-        mean, std = saved.predict(read_table(table, saved.columns, **reading))
-        lower, upper = interval(mean, std, level)
-        result = pd.DataFrame({"prediction": mean, "std": std, "lower": lower, "upper": upper})
+        found = saved.predict(read_table(table, saved.columns, **reading))
+        if saved.classifies:
+            result = results.classification_table(*found)
+        else:
+            result = results.regression_table(*found, level)
         result.to_csv(stream, index=False, float_format="%.12g", lineterminator="\n")
 
 
 def evaluate(model: Path, table: Path, target: str | None, **reading: Any) -> None:
     saved = SavedModel(model)
-    target = target or saved.regressor.target_name_
+    target = target or saved.last.target_name_
     if target is None:
         raise ValueError(f"{model} does not record its target's name; give --target")
-    X, y = split_target(read_table(table, [*saved.columns, target], **reading), target)
-    click.echo(f"{'rows':<14}{len(y)}")
-    for name, value in regression_scores(y.to_numpy(), *saved.predict(X)).items():
-        click.echo(f"{name:<14}{value:.6g}")
+    X = read_table(table, [*saved.columns, target], **reading)
+    column = X.pop(cells.find_column(target, X.columns))
+    if saved.classifies:
+        y = targets.read_classes(column, saved.last.classes_.tolist())
+    else:
+        y = targets.read_numbers(column)
+    lines = results.classification_lines if saved.classifies else results.regression_lines
+    click.echo("\n".join(lines(y, *saved.predict(X.loc[y.index]))))

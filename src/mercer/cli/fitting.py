@@ -4,15 +4,17 @@ import time
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from rich.console import Console
 from rich.status import Status
 from sklearn.callback import FitCallback
 from sklearn.pipeline import make_pipeline
 
-from mercer.cli import note
-from mercer.cli.files import refuse_overwrite, split_target
-from mercer.estimators.cells import find_column
-from mercer.estimators.encoder import TableEncoder
+from mercer.cli import METHODS, note, targets
+from mercer.cli.files import refuse_overwrite
+from mercer.estimators.cells import find_column, numbers
+from mercer.estimators.classifier import GPClassifier
+from mercer.estimators.encoder import TableEncoder, holds_numbers
 from mercer.estimators.regressor import GPRegressor
 from mercer.io import models
 from mercer.io.atomic import replacing
@@ -33,6 +35,7 @@ def fit(
     table: Path,
     target: str,
     output: Path,
+    task: str | None,
     drop: tuple[str, ...],
     categorical: tuple[str, ...],
     encoding: str | None,
@@ -41,18 +44,47 @@ def fit(
 ) -> None:
     refuse_overwrite(output, table)
     with replacing(output) as stream:  # a path that cannot be written fails before the long work
-        X, y = split_target(read_table(table, [target], encoding, decimal), target)
-        X = X.drop(columns=[find_column(name, X.columns) for name in drop])
+        X = read_table(table, [target], encoding, decimal)
+        column = X.pop(find_column(target, X.columns))
+        task, reason = _task(column, task, arguments["method"])
+        y = targets.read_numbers(column) if task == "regression" else targets.read_classes(column)
+        if task == "classification":
+            targets.refuse_names(y)
+        X = X.loc[y.index].drop(columns=[find_column(name, X.columns) for name in drop])
         encoder = TableEncoder(categorical)
         encoded = encoder.fit_transform(X)
-        regressor, began = GPRegressor(**arguments), time.perf_counter()
+        model = (GPRegressor if task == "regression" else GPClassifier)(**arguments)
+        began = time.perf_counter()
         with Console(stderr=True).status("fitting") as status:
-            regressor.set_callbacks(ShowStage(status)).fit(encoded, y)
-        models.write(make_pipeline(encoder, regressor), stream)
+            model.set_callbacks(ShowStage(status)).fit(encoded, y)
+        models.write(make_pipeline(encoder, model), stream)
     seconds = time.perf_counter() - began
-    note(f"Regression of {y.name!r} on {len(y):,} rows.")
+    note(f"{task.capitalize()} of {y.name!r} on {len(y):,} rows.")
+    if reason:
+        other = next(name for name in METHODS if name != task)
+        note(f"The target {reason}; for {other}, give --task {other}.")
+    if task == "classification":
+        counts = y.value_counts().sort_index()
+        _note_list("Classes", [f"{name} ({count:,})" for name, count in counts.items()])
     describe(encoder)
-    note(f"Fitted by the {regressor.method_} method in {seconds:.1f} s, and saved to {output}.")
+    note(f"Fitted by the {model.method_} method in {seconds:.1f} s, and saved to {output}.")
+
+
+def _task(column: pd.Series, given: str | None, method: str) -> tuple[str, str]:
+    """The task, and the reason if there was a doubt. A method that only one task has settles it."""
+    offering = [task for task, methods in METHODS.items() if method in methods]
+    if given is None and len(offering) > 1:
+        task, reason = targets.choose_task(column)
+        if task == "classification" and holds_numbers(column):
+            numbers(column)  # a stray word among codes is no class
+        return task, reason
+    return given or offering[0], ""
+
+
+def _note_list(title: str, names: list[str]) -> None:
+    if names:
+        rest = f", and {len(names) - 30} more" if len(names) > 30 else ""
+        note(f"{title}: {', '.join(names[:30])}{rest}")
 
 
 def describe(encoder: TableEncoder) -> None:
@@ -64,9 +96,7 @@ def describe(encoder: TableEncoder) -> None:
             for column in encoder.columns_
             if column.kind == kind
         ]
-        if names:
-            rest = f", and {len(names) - 30} more" if len(names) > 30 else ""
-            note(f"{title}: {', '.join(names[:30])}{rest}")
+        _note_list(title, names)
     for column in encoder.columns_:
         if column.kind == "unused":
             note(f"Left out {column.name!r}, which {column.reason}.")

@@ -170,7 +170,7 @@ class KernelMatrix:
         if not isinstance(tiles, ProfileTiles) or tiles.shape or tiles.dtype != lower.dtype:
             traces, tangents = self._pull_back(self._parameter_rows, [lower, vector[None]])
             return traces.sum(axis=0), tangents
-        together = tied or np.size(self.kernel.free().get("lengthscale")) == 1
+        together = tied or np.size(self.kernel.free().get("lengthscale", 1.0)) == 1
         shares = self.resources.map(
             lambda rows: tiles.differentiate(rows, lower, vector, together),
             spans(len(vector), 320)[::-1],

@@ -227,19 +227,20 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
         link = validation.check_choice(self.link, "link", LINKS)
         form = validation.check_choice(self.form, "form", ("auto", *FORMS))
         between = _check_class_covariance(self.class_covariance, classes, self.optimize)
-        conflicts = {
-            f"`laplace` and `probit` are for two classes, not {classes}": classes > 2
-            and (method == "laplace" or link == "probit"),
-            'link="probit" needs method="laplace"': link == "probit"
-            and method not in ("auto", "laplace"),
-            'method="sparse" has the forms "full" and "factorised"': (method, form)
-            == ("sparse", "coupled"),
-            'class_covariance needs method="variational" and form="full"': between is not None
-            and (method not in ("auto", "variational") or form not in ("auto", "full")),
-        }
-        for message, found in conflicts.items():
-            if found:
-                raise ValueError(message)
+        if method == "auto" and link != "logit":
+            method = "laplace"
+        elif method == "auto" and (not isinstance(self.inducing, str) or self.nystroem):
+            method = "sparse"
+        elif method == "auto" and (form != "auto" or between is not None):
+            method = "variational"
+        if method == "laplace" and classes > 2:
+            raise ValueError(f"`laplace` and `probit` are for two classes, not {classes}")
+        if link != "logit" and method != "laplace":
+            raise ValueError('link="probit" needs method="laplace"')
+        if (method, form) == ("sparse", "coupled"):
+            raise ValueError('method="sparse" has the forms "full" and "factorised"')
+        if between is not None and (method != "variational" or form not in ("auto", "full")):
+            raise ValueError('class_covariance needs method="variational" and form="full"')
         means = validation.check_per_target(
             self.mean, "mean", 1 if classes == 2 else classes, -np.inf
         )

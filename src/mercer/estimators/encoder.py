@@ -118,20 +118,27 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return tags
 
 
+def holds_numbers(cells: pd.Series) -> bool:
+    """A few codes such as 1, 2, 3 and "4+" are a category; a stray word among numbers is not."""
+    if cells.dtype.kind == "M" or cells.dtype == "category":
+        return False
+    values, broken = read.try_numbers(cells)
+    share = np.isfinite(values).sum() / max(np.isfinite(values).sum() + broken.sum(), 1)
+    return bool(share > 0.9 or (share > 0.5 and cells.nunique() > FEW_LEVELS) or not broken.any())
+
+
+def hardly_repeats(counts: pd.Series) -> bool:
+    return len(counts) > max(FEW_LEVELS, counts.sum() / 2)
+
+
 def _decide(cells: pd.Series, categorical: bool) -> Column:
     name = cells.name
-    if not categorical and cells.dtype.kind != "M" and cells.dtype != "category":
-        values, broken = read.try_numbers(cells)
-        share = np.isfinite(values).sum() / max(np.isfinite(values).sum() + broken.sum(), 1)
-        # A few codes such as 1, 2, 3 and "4+" are a category; a stray word among numbers is not.
-        if share > 0.9 or (share > 0.5 and cells.nunique() > FEW_LEVELS) or not broken.any():
-            read.refuse(cells, broken, "finite numbers")
-            return _measured(name, "number", values)
+    if not categorical and holds_numbers(cells):
+        return _measured(name, "number", read.numbers(cells))
     if not categorical and (form := read.date_format(cells)):
         return _measured(name, "date", read.days(cells, form), form)
     counts = pd.Series(read.labels(cells)).value_counts().sort_index()
-    filled = counts.drop("", errors="ignore")
-    if not categorical and len(filled) > max(FEW_LEVELS, filled.sum() / 2):
+    if not categorical and hardly_repeats(counts.drop("", errors="ignore")):
         return Column(name, "unused", reason="is text that hardly repeats")
     common = counts.sort_values(ascending=False, kind="stable").index[:MOST_LEVELS]
     return Column(name, "category", levels=tuple(sorted(common)))

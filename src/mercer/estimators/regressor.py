@@ -11,8 +11,8 @@ from mercer.engine.resources import reserve
 from mercer.estimators import validation
 from mercer.estimators.reporting import Reporter, warn_if_short
 from mercer.estimators.scores import interval
-from mercer.inference.fitting.fitting import Batch, Regression
 from mercer.inference.regression import fitting
+from mercer.inference.regression.fitting import Batch, Regression
 from mercer.inference.regression.learning import Request
 from mercer.inference.regression.posterior import Settings, require_covariance
 from mercer.kernels import Kernel, Matern

@@ -1,10 +1,12 @@
-"""Intervals and scores of Gaussian predictions."""
+"""Intervals, and scores of Gaussian predictions and of class probabilities."""
 
 import numpy as np
 from scipy.special import ndtri
 from sklearn.metrics import r2_score
 
 from mercer.arrays import Array
+
+CALIBRATION_BINS = 15
 
 
 def interval(mean: Array, std: Array, level: float) -> tuple[Array, Array]:
@@ -21,4 +23,20 @@ def regression_scores(y: Array, mean: Array, std: Array) -> dict[str, float]:
         "R2": float(r2_score(y, mean)) if len(y) > 1 else np.nan,
         "NLPD": float(np.mean(np.log(2 * np.pi * std**2) + ((y - mean) / std) ** 2) / 2),
         "95% coverage": float(np.mean((lower <= y) & (y <= upper))),
+    }
+
+
+def classification_scores(label: Array, probabilities: Array) -> dict[str, float]:
+    """`label` indexes the columns. The calibration error is the mean gap between the predicted
+    class's probability and its rate of being right, over equal bins of that probability.
+    """
+    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == label
+    bins = np.minimum(confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+    given = np.maximum(probabilities[np.arange(len(label)), label], np.finfo(float).eps)
+    return {
+        "accuracy": float(right.mean()),
+        "log loss": float(-np.log(given).mean()),
+        "calibration error": float(
+            np.abs(np.bincount(bins, confidence - right)).sum() / len(label)
+        ),
     }

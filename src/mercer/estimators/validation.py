@@ -76,6 +76,8 @@ def check_labels(y: Any, rows: int) -> tuple[Array, Array]:
         if gaps.any():
             row = int(gaps.argmax())
             raise ValueError(f"y contains {y[row]!s}, which is no class, in {row_name(index, row)}")
+    if y.dtype == object and len({isinstance(label, str) for label in y}) > 1:
+        raise ValueError("y mixes text with other values; give the classes as one or the other")
     if y.dtype.kind not in "iubU" and (kind := type_of_target(y)) not in ("binary", "multiclass"):
         raise ValueError(
             f"Unknown label type: {kind}. Classes are text or whole numbers; to predict a "

@@ -10,12 +10,15 @@ from mercer.inference.classification.learning import Search, learn, summarise
 from mercer.inference.classification.posterior import ClassPosterior, Options, Task
 from mercer.inference.progress import Report
 from mercer.kernels import Matern
+from mercer.kernels.radial import NARROW
 from mercer.likelihoods.links import LINKS
 from mercer.likelihoods.softmax import per_class
 
 SOLVERS = {"variational": variational.fit, "sparse": sparse.fit, "laplace": variational.fit_laplace}
 METHODS = (*SOLVERS, "iterative")
-CLEAN_MARGIN = 2.0  # standard errors by which shorter scales must win, for small data to take them
+# Standard errors by which shorter scales must win, for small data to take them and `iterative`.
+# Over many columns they usually do.
+CLEAN_MARGIN, WIDE_MARGIN = 2.0, 0.7
 DENSE_ROWS, DENSE_WORK = 1200, 12 * 1000**3  # for `auto`; a sweep costs latents * rows^3
 DENSITY = 1 / 32  # from this share of stored entries, dense products are the faster
 
@@ -23,12 +26,6 @@ DENSITY = 1 / 32  # from this share of stored entries, dense products are the fa
 def choose_method(options: Options, data: Labelled, resources: Resources) -> Options:
     """The options with their method and form settled. Refuses what the budget cannot hold."""
     n, latents, method, form = len(data), data.latents, options.method, options.form
-    if options.link != "logit":
-        method = "laplace"
-    elif method == "auto" and (not isinstance(options.inducing, str) or options.nystroem):
-        method = "sparse"
-    elif method == "auto" and (form != "auto" or options.class_covariance is not None):
-        method = "variational"
     if form == "auto":
         form = "coupled" if method == "variational" else "factorised"
     if options.class_covariance is not None:
@@ -70,13 +67,13 @@ def fit(
     else:
         kernel = kernel.resolve(summarise(data), options.names)
     # Left to choose, `auto` keeps the pairs' kernel: it predicts as well as the joint bound's.
-    free = given.method == given.form == "auto" and options.form == "factorised"
-    free = free and options.method == "variational"
+    free = given.method == "auto" and options.method == "variational"
     if options.method == "iterative" or free:
         tuner = iterative.tuner(task, kernel) if start else None
-        shorter = tuner is not None and tuner.shorten(CLEAN_MARGIN if free else 0.5)
+        margin = CLEAN_MARGIN if free and X.shape[1] <= NARROW else WIDE_MARGIN
+        shorter = tuner is not None and tuner.shorten(margin)
         if shorter or not free:
-            pilot = tuner and tuner.finish(start and start[1].plain, given.kernel is None)
+            pilot = tuner.finish(start and start[1].plain, not given.kernel) if tuner else None
             return iterative.fit(task, pilot.kernel if pilot else kernel, pilot), "iterative"
     return SOLVERS[options.method](task, kernel, None if free else start), options.method
 

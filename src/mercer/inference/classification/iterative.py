@@ -23,7 +23,7 @@ from mercer.linalg import cholesky
 
 FIRST_ROWS, HELD_ROWS, GROWTH = 2500, 2500, 3
 LEAST_HELD = 50
-WHOLE_ROWS, CELL_ROWS = 40_000, 5000  # active rows: the most for one model, and those of a cell
+WHOLE_ROWS, CELL_ROWS = 40_000, 10_000  # active rows: the most for one model, and for a cell
 MOST_PARTS = 5
 NEIGHBOURS = 63
 TEMPERING = 0.3  # the share of the squared temperature that grows with the distance from the rows
@@ -120,7 +120,9 @@ class IterativeClasses(ClassPosterior):
                     KernelMatrix(self.kernel, expert.X[rows]).dense(),
                     expert.sites[rows].T ** 0.5,
                 )
-                return sum(cholesky.log_determinant(cholesky.factor_scaled(K, root)) for root in roots)
+                return sum(
+                    cholesky.log_determinant(cholesky.factor_scaled(K, root)) for root in roots
+                )
 
             blocks = local_blocks(self.kernel.coordinates(expert.X), 512, 8, rng)
             total += sum(resources.map(block, blocks)) * len(expert.sites) / sum(map(len, blocks))
@@ -194,7 +196,8 @@ def _divide(
         # With more rows a smaller share of them is active, unless noise keeps nearly all so.
         share = len(pilot.active) / rows
         if len(pilot.active) * (n / rows) ** (0.7 + 0.3 * share) > most:
-            count = int(share * n / min(CELL_ROWS, room)) + 2
+            size = CELL_ROWS / (1 + data.latents / 50)  # a pass costs more with each class
+            count = int(share * n / min(size, room)) + 2
             centres = cluster(data.X, kernel, count, task.options.seed)
             cells = overlapping_cells(kernel.coordinates(data.X), kernel.coordinates(centres))
             return cells, centres, None
@@ -218,4 +221,5 @@ def _grow(solver: WorkingSet, rows: int) -> None:
 def _expert(solver: WorkingSet) -> Expert:
     data, rows = solver.data, solver.active
     g = softmax(per_class(solver.latent[rows]), axis=1)[:, -data.latents :]
-    return Expert(data.X[rows], solver.coefficients[rows], data.weight[rows, None] * g * (1 - g))
+    sites = data.weight[rows, None] * g * (1 - g)
+    return Expert(data.X[rows], solver.coefficients[rows], sites.astype(np.float32))

@@ -163,7 +163,9 @@ def learn(
     source = Pairs(data, mean, given.resolve(summary, names))
     blocks = source.random(FIRST[0], max(FIRST[1], len(source.pairs)))
     fit, like = _first_fit(search, blocks, given, summary, names)
-    fit = _settle_columns(search, search.scan(fit, blocks, min(source.largest, FIRST[0]), width), blocks, summary)
+    fit = _settle_columns(
+        search, search.scan(fit, blocks, min(source.largest, FIRST[0]), width), blocks, summary
+    )
     if source.largest > FIRST[0]:
         # A slow or periodic part shows only in rows that lie far apart.
         distant = [] if isinstance(fit.kernel, Radial) else blocks
@@ -176,7 +178,11 @@ def learn(
     if apart.marginal() > fit.marginal() + ARD_EVIDENCE:
         apart = search.climb(apart, blocks)
     apart = _settle_columns(search, apart, blocks, summary)
-    return apart._replace(plain=fit.kernel) if apart.marginal() > fit.marginal() + ARD_EVIDENCE else fit
+    return (
+        apart._replace(plain=fit.kernel)
+        if apart.marginal() > fit.marginal() + ARD_EVIDENCE
+        else fit
+    )
 
 
 def _settle_columns(search: Search, fit: Fit, blocks: list[Block], summary: Summary) -> Fit:

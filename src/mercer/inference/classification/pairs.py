@@ -19,7 +19,6 @@ from mercer.inference.classification.forms import single_error
 from mercer.inference.classification.labelled import Labelled
 from mercer.inference.space import KernelSpace
 from mercer.kernels import Kernel
-from mercer.kernels.radial import NARROW
 from mercer.likelihoods.links import Link
 from mercer.linalg.trust_region import Point
 

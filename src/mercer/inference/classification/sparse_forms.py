@@ -107,12 +107,14 @@ class Sparse(Form):
             H = residual[rows] @ x.T + traces[rows, None] * Phi - self.spread(Phi, W[rows])
             return KernelMatrix(kernel, X[rows], basis.Z).adjoint(H @ basis.whitener), Phi.T @ H
 
-        gradient, core = 0.0, np.zeros_like(basis.whitener)
+        gradient, core = (
+            KernelMatrix(kernel, X).diagonal_adjoint(-traces / 2),
+            np.zeros_like(basis.whitener),
+        )
         for part, product in self.resources.map(strip, self.strips):
             gradient, core = gradient + part, core + product
         inducing = basis.whitener.T @ (core + core.T) @ basis.whitener / -4
-        gradient += KernelMatrix(kernel, basis.Z, resources=self.resources).adjoint(inducing)
-        return gradient + KernelMatrix(kernel, X).diagonal_adjoint(-traces / 2)
+        return gradient + KernelMatrix(kernel, basis.Z, None, self.resources).adjoint(inducing)
 
 
 class SparseFactorised(Sparse):
@@ -128,7 +130,7 @@ class SparseFactorised(Sparse):
             return total
 
         with self.resources.threaded_blas(len(Phi) if self.sites.shape[1] == 1 else 0):
-            return np.stack(list(self.resources.map(gram, self.sites.T)))
+            return np.stack(list(self.resources.map(gram, list(self.sites.T))))
 
     @staticmethod
     def predict(whitener: Array, Phi: Array, rest: Array) -> Array:
