@@ -59,7 +59,7 @@ def evidences(variance: float, step: int) -> dict[str, float]:
 
 
 def main(output: str, points: int = 7, step: int = 3) -> None:
-    variances = np.geomspace(0.1, 100, points)
+    variances = np.geomspace(0.5, 32, points)
     figure = Figure(figsize=(11, 4.2), layout="constrained")
     left, right = figure.subplots(1, 2)
     gaps = [row_gaps(variance, 5 * points) for variance in variances]
@@ -69,12 +69,13 @@ def main(output: str, points: int = 7, step: int = 3) -> None:
     found = [evidences(variance, step) for variance in variances]
     styles = {"sampled": "k+", "coupled": "--"}
     for name in found[0]:
-        values = [each[name] for each in found]
-        right.semilogx(variances, values, styles.get(name, "-"), markersize=11, label=name)
-    right.set(title=f"{150 // step} iris rows", xlabel="kernel variance", ylabel="log evidence")
-    right.set_ylim(-130, 0)
+        values = [-each[name] for each in found]
+        right.loglog(variances, values, styles.get(name, "-"), markersize=11, label=name)
+    right.set(
+        title=f"{150 // step} iris rows", xlabel="kernel variance", ylabel="minus log evidence"
+    )
     left.legend()
-    right.legend(loc="lower left")
+    right.legend(ncols=2)
     figure.savefig(output, dpi=110)
 
 

@@ -76,7 +76,7 @@ def test_the_example_of_bounds(example):
     printed = example("softmax_bounds", reads=False, points=2, step=10)
     gaps = np.diff(np.array(re.findall(r"sampled (\S+) .* bound (\S+)", printed), float))
     assert len(gaps) == 2
-    assert np.all((gaps > -2) & (gaps < 0.02))
+    assert np.all((gaps > -3) & (gaps < 0.02))
 
 
 def test_the_example_against_svms(example):

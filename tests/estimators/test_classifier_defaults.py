@@ -166,3 +166,12 @@ def test_satimage(shared_data):
     scores = classification_scores(table["y_test"], model.predict_proba(table["X_test"]))
     assert scores["accuracy"] > 0.91
     assert scores["log loss"] < 0.24
+
+
+def test_few_rows_of_many_columns_are_not_timid():
+    X, X_test, y, y_test = train_test_split(
+        *load_digits(return_X_y=True), train_size=120, random_state=0
+    )
+    model = GPClassifier().fit(X, y)
+    assert model.temperature_ < 0.7
+    assert classification_scores(y_test, model.predict_proba(X_test))["calibration error"] < 0.05

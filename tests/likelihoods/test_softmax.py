@@ -108,3 +108,10 @@ def test_links(name, sigmoid):
         assert link.average(np.array([mean], float), np.array([std**2]))[0] == pytest.approx(
             exact, abs=1e-7
         )
+
+
+def test_small_probabilities_are_not_lost(rng):
+    m, v = np.array([[60.0, 0, -5]]), np.array([[120.0, 150, 100]])
+    sampled = softmax(m + v**0.5 * rng.normal(size=(2_000_000, 3)), axis=1).mean(axis=0)
+    assert sampled[1:].max() < 3e-4
+    assert_allclose(average(m, v)[0], sampled, rtol=0.5)

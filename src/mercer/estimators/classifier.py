@@ -74,6 +74,7 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
     classes_ : the labels that have any weight, in order.
     kernel_, mean_, class_covariance_ : the learned values.
     inducing_points_ : those of `sparse`.
+    temperature_ : the divisor of the latent mean that calibration called for, or 1.
     method_ : the method that ran.
     log_evidence_ : a lower bound on the log marginal likelihood; for `laplace` and `iterative`
         an estimate.
@@ -276,6 +277,10 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
     @property
     def inducing_points_(self) -> Any:
         return getattr(self.posterior_, "Z", None)
+
+    @property
+    def temperature_(self) -> float:
+        return getattr(self.posterior_, "temperature", 1.0)
 
     @property
     def log_evidence_(self) -> float:

@@ -8,7 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, ndtri, softmax
+from scipy.special import logsumexp, ndtr, ndtri, softmax
 
 from mercer.arrays import Array, spans
 from mercer.engine.resources import SERIAL, Resources
@@ -76,9 +76,19 @@ def average(mean: Array, variance: Array, resources: Resources = SERIAL) -> Arra
         else:
             draws = np.sqrt(variance[rows, :, None]) * normals
         draws += mean[rows, :, None]
-        return softmax(draws, axis=1).mean(axis=2)
+        p = softmax(draws, axis=1).mean(axis=2)
+        p = np.maximum(p, np.minimum(_tails(mean[rows], variance[rows]), 0.5 / DRAWS))
+        return p / p.sum(axis=1, keepdims=True)
 
     return np.concatenate(list(resources.map(part, spans(len(mean), 2**17 // normals.size + 1))))
+
+
+def _tails(mean: Array, variance: Array) -> Array:
+    """Probabilities too small for the draws to see, from each class's odds against every other."""
+    V = variance if variance.ndim == 3 else variance[:, :, None] * np.eye(mean.shape[1])
+    apart = np.maximum(diagonal(V)[:, :, None] + diagonal(V)[:, None] - 2 * V, 0)
+    wins = ndtr((mean[:, :, None] - mean[:, None]) / np.sqrt(apart + np.pi**2 / 3))
+    return 1 / (wins.mT / np.maximum(wins, 1e-200)).sum(axis=2)
 
 
 @cache

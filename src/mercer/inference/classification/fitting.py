@@ -75,7 +75,8 @@ def fit(
         if shorter or not free:
             pilot = tuner.finish(start and start[1].plain, not given.kernel) if tuner else None
             return iterative.fit(task, pilot.kernel if pilot else kernel, pilot), "iterative"
-    return SOLVERS[options.method](task, kernel, None if free else start), options.method
+        task, start = task._replace(options=options._replace(calibrate=options.optimize)), None
+    return SOLVERS[options.method](task, kernel, start), options.method
 
 
 def _prior_mean(data: Labelled, options: Options) -> Array:

@@ -32,6 +32,7 @@ class Options(NamedTuple):
     tol: float
     names: Sequence[str] | None  # of the columns
     seed: int
+    calibrate: bool = False  # whether rows left out may sharpen a dense model
 
 
 class Task(NamedTuple):

@@ -16,9 +16,11 @@ from mercer.inference.classification.learning import Fit, Search
 from mercer.inference.classification.pairs import THREADED_ROWS, Block
 from mercer.inference.classification.posterior import ClassPosterior, Task, over_queries
 from mercer.kernels import Kernel
+from mercer.likelihoods import softmax
 from mercer.likelihoods.links import LINKS
 from mercer.linalg.cholesky import diagonal
 
+CALIBRATING_ROWS = 300
 CLASS_SPREAD = 0.5  # of the prior on the entries of the class covariance's factor
 
 
@@ -31,6 +33,7 @@ class DenseClasses(ClassPosterior):
     form: str
     class_covariance: Array | None
     link: str
+    temperature: float = 1.0  # divides the mean, for probabilities
 
     def covariance(self, resources: Resources) -> Dense:
         """In float64. It is too large for a model file, and quick to compute again."""
@@ -61,9 +64,10 @@ class DenseClasses(ClassPosterior):
         return over_queries(predict, X, self.data.X, self.sites.size, resources)
 
     def probabilities(self, X: Rows, resources: Resources) -> Array:
+        mean, variance = self.latent(X, resources) / self.temperature, self.variance(X, resources)
         if self.link == "logit":
-            return super().probabilities(X, resources)
-        return LINKS[self.link].both(self.latent(X, resources), self.variance(X, resources))
+            return softmax.average(mean, variance, resources)
+        return LINKS[self.link].both(mean, variance)
 
 
 def memory_needed(rows: int, latents: int, form: str) -> int:
@@ -127,13 +131,47 @@ def fit(task: Task, kernel: Kernel, start: tuple[Search, Fit] | None) -> DenseCl
         kernel, root = found.kernel, _class_root(found.position, data.classes, learn_classes)
         between = between if root is None else root @ root.T
     state = solver.solve(kernel, between, Ascent.solving(task))
-    form = state.form
+    form, temperature = state.form, _temperature(task, state) if options.calibrate else 1.0
     posterior = DenseClasses(
-        kernel, task.mean, state.value, data, state.x, form.sites, options.form, between, "logit"
+        kernel,
+        task.mean,
+        state.value,
+        data,
+        state.x,
+        form.sites,
+        options.form,
+        between,
+        "logit",
+        temperature,
     )
     if isinstance(form, Dense) and form.K.dtype == float:
         vars(posterior)["_covariance"] = form
     return posterior
+
+
+def _temperature(task: Task, state: State) -> float:
+    """Under 1 if rows left out are right more often than the factorised form claims.
+
+    With few rows for many columns or classes, the posterior is far too timid. A row is left out
+    by removing its site.
+    """
+    rows = slice(CALIBRATING_ROWS)
+    data, variance = task.data[rows], state.form.variances[rows]
+    variance = variance / np.maximum(1 - variance * state.form.sites[rows], 1e-6)
+    mean = task.mean + state.latent[rows] - variance * state.x[rows]
+    p = softmax.average(mean, variance)
+    sure, right = p.max(axis=1), p.argmax(axis=1) == data.label
+    chance = np.sqrt(data.weight**2 @ (sure * (1 - sure)))
+    # Among many repeats, leaving out a merged row says little about one new observation.
+    if data.weight @ (right - sure) <= 2 * chance or data.weight.mean() > 1.5:
+        return 1.0
+    best, score = 1.0, data.total(np.log(p + 1e-300))
+    for temperature in 0.8 ** np.arange(1, 9):
+        p = softmax.average(mean / temperature, variance, task.resources)
+        if (new := data.total(np.log(p + 1e-300))) < score + 0.5:
+            break
+        best, score = float(temperature), new
+    return best
 
 
 def _class_root(position: Array, classes: int, learned: bool) -> Array | None:
