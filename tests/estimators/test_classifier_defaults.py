@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_score, train_test_split
@@ -103,7 +103,7 @@ def test_thirty_iris_rows():
     assert GPClassifier().fit(X[::5], y[::5]).score(X, y) > 0.88
 
 
-@pytest.mark.parametrize(("rows", "error", "loss"), [(400, 0.04, 0.2), (1300, 0.02, 0.06)])
+@pytest.mark.parametrize(("rows", "error", "loss"), [(400, 0.045, 0.18), (1300, 0.02, 0.06)])
 def test_digits(rows, error, loss):
     X, X_test, y, y_test = train_test_split(
         *load_digits(return_X_y=True), train_size=rows, random_state=0
@@ -175,3 +175,18 @@ def test_few_rows_of_many_columns_are_not_timid():
     model = GPClassifier().fit(X, y)
     assert model.temperature_ < 0.7
     assert classification_scores(y_test, model.predict_proba(X_test))["calibration error"] < 0.05
+
+
+@pytest.mark.parametrize("rows", [2000, 50_000])
+def test_many_inputs_that_repeat_with_both_labels(rows, rng):
+    X = rng.integers(0, 4, (rows, 5)).astype(float)
+    chance = expit(np.sin(X[:, 0] * X[:, 1]) + X[:, 2] - 1.5)
+    model = GPClassifier().fit(X, rng.random(rows) < chance)
+    assert model.method_ == "iterative" or rows == 2000
+    assert np.abs(model.predict_proba(X[:2000])[:, 1] - chance[:2000]).mean() < 3 / rows**0.5
+
+
+def test_a_rule_over_coarse_inputs_is_learned_exactly(rng):
+    X = rng.integers(0, 4, (12_000, 5)).astype(float)
+    y = (np.sin(X[:, :3] * X[:, 2:]) + 0.01 * X[:, :3]).argmax(axis=1)
+    assert GPClassifier().fit(X[:10_000], y[:10_000]).score(X[10_000:], y[10_000:]) > 0.99

@@ -27,7 +27,7 @@ class Observations:
     def merge(cls, X: Rows, y: Array, weight: Array, known: Array, seed: int) -> Self:
         if not weight.all():
             X, y, weight, known = (part[np.flatnonzero(weight)] for part in (X, y, weight, known))
-        key = _fingerprints(X)
+        key = fingerprints(X)
         order = np.argsort(key)
         starts = np.arange(len(order))
         tied = np.flatnonzero(key[order[1:]] == key[order[:-1]])
@@ -93,7 +93,7 @@ class Observations:
         return -0.5 * float((logs[:, None] + self.scatter[rows] / noise[rows, None]).sum())
 
 
-def _fingerprints(X: Rows) -> Array:
+def fingerprints(X: Rows) -> Array:
     """A number per row: equal for equal rows, and in an order that units do not change."""
     low, high = column_range(X)
     direction = np.random.default_rng(0).uniform(1, 2, X.shape[1])

@@ -70,7 +70,7 @@ class Tuner:
 
     def finish(self, plain: Kernel | None, default: bool) -> WorkingSet:
         """The kernel must also beat a `plain` one. Only the `default` may change its kind."""
-        while 0 < len(self.moves) < MOST_HALVINGS and self.shorten(0.5):
+        while 0 < len(self.moves) < MOST_HALVINGS and self.shorten(0.0):
             pass
         if self.moves:
             # A larger variance also lets more rows rest, so it need only be no worse.

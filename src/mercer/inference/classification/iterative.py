@@ -139,7 +139,7 @@ def _temper(latent: Array, left: Array, usual: float) -> Array:
 def held_rows(task: Task) -> int:
     """How many of the last rows stay out of learning and solving until the very end."""
     count = min(HELD_ROWS, len(task.data) // 4)
-    return count if task.options.optimize and count >= LEAST_HELD else 0
+    return count * (task.options.optimize and count >= LEAST_HELD and not task.data.is_repeated())
 
 
 def tuner(task: Task, kernel: Kernel) -> held_out.Tuner | None:

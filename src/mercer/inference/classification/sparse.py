@@ -121,7 +121,7 @@ def _choose(solver: Solver, kernel: Kernel) -> Rows:
     data, _, options, _, report = solver.task
     if not isinstance(options.inducing, str):
         return options.inducing
-    X, count = data.inputs(options.seed).X, options.n_inducing
+    X, count = data.X[data.firsts()], options.n_inducing
     if options.inducing == "random" or count >= X.shape[0]:
         return X[:count]
     if options.inducing == "kmeans":

@@ -162,8 +162,7 @@ def _temperature(task: Task, state: State) -> float:
     p = softmax.average(mean, variance)
     sure, right = p.max(axis=1), p.argmax(axis=1) == data.label
     chance = np.sqrt(data.weight**2 @ (sure * (1 - sure)))
-    # Among many repeats, leaving out a merged row says little about one new observation.
-    if data.weight @ (right - sure) <= 2 * chance or data.weight.mean() > 1.5:
+    if data.weight @ (right - sure) <= 2 * chance or data.is_repeated():
         return 1.0
     best, score = 1.0, data.total(np.log(p + 1e-300))
     for temperature in 0.8 ** np.arange(1, 9):
