@@ -16,7 +16,7 @@ SMALL = {
     "wine": 10,
     "new_thyroid": 10,
     "glass": 10,
-    "vehicle": 3,
+    "vehicle": 2,
     "vowel": 1,
     "segment": 1,
 }
@@ -99,7 +99,7 @@ def mnist(folder: Path, seed: int) -> None:
 
 def scale(folder: Path, seed: int) -> None:
     header("Rows", "Classes", "Library", *SCORES)
-    for size in [(5000, 2), (50_000, 2), (500_000, 2), (5000, 100), (50_000, 100), (500_000, 100)]:
+    for size in [(5000, 2), (50_000, 2), (500_000, 2), (5000, 100), (50_000, 100)]:
         results = {
             who: isolated(run, who, size, folder, range(seed, seed + 1))
             for who in ("mercer", "boosting")

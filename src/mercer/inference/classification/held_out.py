@@ -75,8 +75,8 @@ class Tuner:
         if self.moves:
             # A larger variance also lets more rows rest, so it need only be no worse.
             self._accept(lambda kernel: _scaled(kernel, "variance", 10.0), -1.0)
-        if self.moves and default:
-            self._accept(_smoothest, 0.0)
+        if self.moves and default and self._accept(_smoothest, 0.0):
+            self._accept(lambda kernel: _scaled(kernel, "lengthscale", 0.5**0.5), 0.0)
         for move in self.moves:
             plain = plain and move(plain)
         self._accept(lambda _: plain, -2.0)
