@@ -4,16 +4,30 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mercer import kernels
+    from mercer import images, kernels
     from mercer.estimators.classifier import GPClassifier
+    from mercer.estimators.clustering import SpectralClustering
     from mercer.estimators.encoder import TableEncoder
+    from mercer.estimators.kernel_pca import KernelPCA
     from mercer.estimators.regressor import GPRegressor
     from mercer.io.models import load, save
 
-__all__ = ["GPClassifier", "GPRegressor", "TableEncoder", "kernels", "load", "save"]
+__all__ = [
+    "GPClassifier",
+    "GPRegressor",
+    "KernelPCA",
+    "SpectralClustering",
+    "TableEncoder",
+    "images",
+    "kernels",
+    "load",
+    "save",
+]
 
 # Names load on first use, so that `mercer --help` does not wait for scikit-learn.
 _HOMES = {
+    "KernelPCA": "mercer.estimators.kernel_pca",
+    "SpectralClustering": "mercer.estimators.clustering",
     "GPClassifier": "mercer.estimators.classifier",
     "GPRegressor": "mercer.estimators.regressor",
     "TableEncoder": "mercer.estimators.encoder",
@@ -23,8 +37,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "kernels":
-        return import_module("mercer.kernels")
+    if name in ("images", "kernels"):
+        return import_module(f"mercer.{name}")
     if name in _HOMES:
         return getattr(import_module(_HOMES[name]), name)
     raise AttributeError(f"module 'mercer' has no attribute {name!r}")

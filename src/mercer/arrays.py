@@ -17,6 +17,12 @@ def dense(X: Rows) -> Array:
     return X if is_dense(X) else X.toarray()
 
 
+def densified(X: Rows, memory: int) -> Rows:
+    """As an array, if X is so full that dense products are faster, and the memory allows."""
+    entries = X.shape[0] * X.shape[1]
+    return X if is_dense(X) or 32 * X.nnz < entries or 32 * entries > memory else X.toarray()
+
+
 def scale_columns(X: Rows, factor: Any) -> Rows:
     """X * factor, with one factor or one per column."""
     if is_dense(X) or np.ndim(factor) == 0:

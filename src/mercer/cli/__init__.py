@@ -1,6 +1,7 @@
 """The commands and their options. Each imports its work late, so that `--help` is quick."""
 
 import warnings
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,30 @@ def table_options(command: Any) -> Any:
     return encoding(decimal(command))
 
 
+JOBS = click.option("--jobs", "n_jobs", type=int, help="Threads.  [default: all cores]")
+CSV_OUTPUT = click.option(
+    "--output", "-o", type=OUTPUT, help="The CSV file.  [default: standard output]"
+)
+KEEP = click.option(
+    "--keep", multiple=True, help="A column to copy out, and not to use. May be repeated."
+)
+
+
+def model_options(kernel: str) -> Any:
+    """Those of a command that fits a model to a table."""
+    options = [
+        click.option("--drop", multiple=True, help="A column to leave out. May be repeated."),
+        click.option("--categorical", multiple=True, help="A column of codes. May be repeated."),
+        click.option(
+            "--kernel", help=f"A kernel's name, such as exponential.  [default: {kernel}]"
+        ),
+        click.option("--memory", help="The budget, such as 2GB.  [default: half of the machine's]"),
+        JOBS,
+        table_options,
+    ]
+    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="mercer")
 def main() -> None:
@@ -57,17 +82,12 @@ def main() -> None:
 @click.option("--target", "-t", required=True, help="The column to predict.")
 @click.option("--output", "-o", type=OUTPUT, required=True, help="The model file to write.")
 @click.option("--task", type=click.Choice([*METHODS]), help="[default: by the target]")
-@click.option("--drop", multiple=True, help="A column to leave out. May be repeated.")
-@click.option("--categorical", multiple=True, help="A column of codes. May be repeated.")
-@click.option("--kernel", help="A kernel's name, such as rbf.  [default: matern]")
 @click.option(
     "--method",
     type=click.Choice([*dict.fromkeys(METHODS["regression"] + METHODS["classification"])]),
     default="auto",
 )
-@click.option("--memory", help="The budget, such as 2GB.  [default: half of the machine's]")
-@click.option("--jobs", "n_jobs", type=int, help="Threads.  [default: all cores]")
-@table_options
+@model_options("matern")
 def fit(**options: Any) -> None:
     """Learn to predict a column of TABLE from the others."""
     from mercer.cli import fitting
@@ -78,7 +98,7 @@ def fit(**options: Any) -> None:
 @main.command()
 @click.argument("model", type=INPUT)
 @click.argument("table", type=INPUT)
-@click.option("--output", "-o", type=OUTPUT, help="The CSV file.  [default: standard output]")
+@CSV_OUTPUT
 @click.option(
     "--level",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
@@ -104,6 +124,48 @@ def evaluate(**options: Any) -> None:
     from mercer.cli import applying
 
     applying.evaluate(**options)
+
+
+@main.command()
+@click.argument("table", type=INPUT)
+@click.option(
+    "--components", type=click.IntRange(1), default=2, show_default=True, help="How many."
+)
+@CSV_OUTPUT
+@KEEP
+@model_options("rbf")
+def embed(**options: Any) -> None:
+    """Write the kernel principal components of each row of TABLE."""
+    from mercer.cli import exploring
+
+    exploring.embed(**options)
+
+
+@main.command()
+@click.argument("table", type=INPUT)
+@click.option("--clusters", type=click.IntRange(1), help="How many.  [default: the clearest]")
+@CSV_OUTPUT
+@KEEP
+@model_options("rbf")
+def cluster(**options: Any) -> None:
+    """Write the cluster of each row of TABLE."""
+    from mercer.cli import exploring
+
+    exploring.cluster(**options)
+
+
+@main.command()
+@click.argument("image", type=INPUT)
+@click.option("--output", "-o", type=OUTPUT, required=True, help="The image file to write.")
+@click.option(
+    "--noise", type=float, help="Its standard deviation in pixel values.  [default: measured]"
+)
+@JOBS
+def denoise(**options: Any) -> None:
+    """Remove the noise from IMAGE."""
+    from mercer.cli import denoising
+
+    denoising.denoise(**options)
 
 
 @main.command()

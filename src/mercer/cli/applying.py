@@ -29,7 +29,9 @@ class SavedModel:
         self.encodes, self.last = isinstance(steps[0], TableEncoder), steps[-1]
         self.classifies = is_classifier(self.last)
         if not self.classifies and getattr(self.last, "n_targets_", 0) != 1:
-            raise ValueError(f"{path} does not predict one target; use it from Python")
+            raise ValueError(
+                f"{path} is no classifier, and no regressor of one target; use it from Python"
+            )
         if not hasattr(steps[0], "feature_names_in_"):
             raise ValueError(f"{path} was fitted without column names; use it from Python")
         self.columns = list(steps[0].feature_names_in_)
@@ -69,7 +71,7 @@ def predict(model: Path, table: Path, output: Path | None, level: float, **readi
             result = results.classification_table(*found)
         else:
             result = results.regression_table(*found, level)
-        result.to_csv(stream, index=False, float_format="%.12g", lineterminator="\n")
+        results.write_csv(result, stream)
 
 
 def evaluate(model: Path, table: Path, target: str | None, **reading: Any) -> None:

@@ -5,13 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from rich.console import Console
-from rich.status import Status
-from sklearn.callback import FitCallback
 from sklearn.pipeline import make_pipeline
 
 from mercer.cli import METHODS, note, targets
 from mercer.cli.files import refuse_overwrite
+from mercer.cli.notes import describe, note_list, showing_progress
 from mercer.estimators.cells import find_column, numbers
 from mercer.estimators.classifier import GPClassifier
 from mercer.estimators.encoder import TableEncoder, holds_numbers
@@ -19,16 +17,6 @@ from mercer.estimators.regressor import GPRegressor
 from mercer.io import models
 from mercer.io.atomic import replacing
 from mercer.io.tables import read_table
-
-
-class ShowStage(FitCallback):
-    """A scikit-learn callback that keeps a terminal's status line up to date."""
-
-    def __init__(self, status: Status) -> None:
-        self.status = status
-
-    def on_fit_task_begin(self, estimator: Any, context: Any) -> None:
-        self.status.update(f"{context.task_name} (step {context.task_id + 1})")
 
 
 def fit(
@@ -55,8 +43,8 @@ def fit(
         encoded = encoder.fit_transform(X)
         model = (GPRegressor if task == "regression" else GPClassifier)(**arguments)
         began = time.perf_counter()
-        with Console(stderr=True).status("fitting") as status:
-            model.set_callbacks(ShowStage(status)).fit(encoded, y)
+        with showing_progress(model):
+            model.fit(encoded, y)
         models.write(make_pipeline(encoder, model), stream)
     seconds = time.perf_counter() - began
     note(f"{task.capitalize()} of {y.name!r} on {len(y):,} rows.")
@@ -65,7 +53,7 @@ def fit(
         note(f"The target {reason}; for {other}, give --task {other}.")
     if task == "classification":
         counts = y.value_counts().sort_index()
-        _note_list("Classes", [f"{name} ({count:,})" for name, count in counts.items()])
+        note_list("Classes", [f"{name} ({count:,})" for name, count in counts.items()])
     describe(encoder)
     note(f"Fitted by the {model.method_} method in {seconds:.1f} s, and saved to {output}.")
 
@@ -79,24 +67,3 @@ def _task(column: pd.Series, given: str | None, method: str) -> tuple[str, str]:
             numbers(column)  # a stray word among codes is no class
         return task, reason
     return given or offering[0], ""
-
-
-def _note_list(title: str, names: list[str]) -> None:
-    if names:
-        rest = f", and {len(names) - 30} more" if len(names) > 30 else ""
-        note(f"{title}: {', '.join(names[:30])}{rest}")
-
-
-def describe(encoder: TableEncoder) -> None:
-    for kind, title in (("number", "Numbers"), ("date", "Dates"), ("category", "Categories")):
-        names = [
-            f"{column.name}"
-            + " (gaps filled)" * column.marks_gaps
-            + f" ({len(column.levels)} levels)" * bool(column.levels)
-            for column in encoder.columns_
-            if column.kind == kind
-        ]
-        _note_list(title, names)
-    for column in encoder.columns_:
-        if column.kind == "unused":
-            note(f"Left out {column.name!r}, which {column.reason}.")

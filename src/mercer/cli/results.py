@@ -1,4 +1,4 @@
-"""What `predict` and `evaluate` print, for a regressor and for a classifier."""
+"""What the commands print: tables of results, and scores."""
 
 import re
 from collections.abc import Iterator
@@ -15,6 +15,10 @@ FORMULA = re.compile(r"\s*[-+=@].")
 NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?")
 
 
+def write_csv(table: pd.DataFrame, stream: Any) -> None:
+    table.to_csv(stream, index=False, float_format="%.12g", lineterminator="\n")
+
+
 def regression_table(mean: Array, std: Array, level: float) -> pd.DataFrame:
     lower, upper = interval(mean, std, level)
     return pd.DataFrame({"prediction": mean, "std": std, "lower": lower, "upper": upper})
@@ -22,13 +26,13 @@ def regression_table(mean: Array, std: Array, level: float) -> pd.DataFrame:
 
 def classification_table(classes: Array, probabilities: Array) -> pd.DataFrame:
     table = pd.DataFrame(probabilities, columns=[f"p_{one_line(str(name))}" for name in classes])
-    names = np.array([_as_text(name) for name in classes], dtype=object)
+    names = np.array([as_text(name) for name in classes], dtype=object)
     table.insert(0, "prediction", names[probabilities.argmax(axis=1)])
     return table
 
 
-def _as_text(name: Any) -> str:
-    """A spreadsheet would run a class such as "=A1" or "+ve" as a formula."""
+def as_text(name: Any) -> str:
+    """A spreadsheet would run a cell such as "=A1" or "+ve" as a formula."""
     text = one_line(str(name))
     return f"'{text}" if FORMULA.match(text) and not NUMBER.fullmatch(text) else text
 

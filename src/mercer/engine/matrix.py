@@ -67,6 +67,10 @@ class KernelMatrix:
         """K[rows][:, columns], for slices or index arrays."""
         return self.tiles.block(rows, columns)
 
+    def panels(self) -> list[slice]:
+        """Ranges of columns, among which threads can share the work on a few rows."""
+        return spans(self.shape[1], min(2048, self.shape[1] // (2 * self.resources.threads) + 256))
+
     def diagonal(self) -> Array:
         return self.kernel.diagonal(self.X)
 
@@ -196,6 +200,23 @@ class KernelMatrix:
         return self._pull_back(lambda tile, G: tile.inputs(G), [G + G.T if self.symmetric else G])[
             0
         ]
+
+    def attraction(self, G: Array) -> tuple[Array, Array, Array]:
+        """For each row of X: sum(G * K), its gradient by that row, and sum(G * dK/dr2).
+
+        The last is 0 unless the tiles know the kernel to be radial.
+        """
+        tiles, panels = self.tiles, spans(self.shape[1], 512)
+
+        def strip(rows: slice) -> list[Array]:
+            shares = (tiles.attraction(rows, columns, G[rows, columns]) for columns in panels)
+            return reduce(
+                lambda a, b: [x + y for x, y in zip(a, b, strict=True)], shares, [np.float64(0)] * 3
+            )
+
+        parts = zip(*self.resources.map(strip, spans(self.shape[0], 256)), strict=True)
+        value, gradient, slope = map(np.concatenate, parts)
+        return value, gradient, slope
 
     def _pull_back(self, pull: Callable[[Tile, Array], Array], weights: list[Array]) -> list[Array]:
         panels = [(columns, self.Z[columns]) for columns in spans(self.shape[1], 512)]

@@ -1,5 +1,7 @@
 """Blocks of rows that lie close together."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -48,15 +50,22 @@ def _principal_direction(rows: Rows, rng: np.random.Generator) -> Array:
     return direction
 
 
-def cluster(X: Rows, kernel: Kernel, count: int, seed: int) -> Rows:
-    """Centres by k-means in the kernel's coordinates, of rows that are in random order."""
+def k_means(points: Rows, count: int, seed: int, starts: int = 0) -> Any:
+    """A fitted `KMeans`: the best of some careful `starts`, or else a rough one."""
     from sklearn.cluster import KMeans
 
-    X = X[: max(ROWS_PER_CENTRE * count, 5000)]
-    points = kernel.coordinates(X)
     if not is_dense(points):  # scikit-learn takes only 32-bit indices
         points = sparse.csr_matrix((points.data, points.indices, points.indptr), points.shape)
-    model = KMeans(count, init="random", n_init=1, max_iter=15, random_state=seed).fit(points)
+    effort: dict[str, Any] = (
+        {"n_init": starts} if starts else {"init": "random", "n_init": 1, "max_iter": 15}
+    )
+    return KMeans(count, random_state=seed, **effort).fit(points)
+
+
+def cluster(X: Rows, kernel: Kernel, count: int, seed: int) -> Rows:
+    """Centres by k-means in the kernel's coordinates, of rows that are in random order."""
+    X = X[: max(ROWS_PER_CENTRE * count, 5000)]
+    model = k_means(kernel.coordinates(X), count, seed)
     _, label, sizes = np.unique(model.labels_, return_inverse=True, return_counts=True)
     return sparse.csr_array((1 / sizes[label], (label, np.arange(len(label))))) @ X
 

@@ -31,9 +31,16 @@ class FormulaTiles:
         for rows, block in zip(spans(len(out) * out.shape[1], out.shape[1]), out, strict=True):
             block[:] = self.block(rows, rows)
 
+    def attraction(self, rows: slice, columns: slice, G: Array) -> tuple[Array, Array, Array]:
+        """One tile's share of `KernelMatrix.attraction`."""
+        tile = self.kernel.tile(self.X[rows], self.Z[columns])
+        return np.vecdot(G, tile.value), tile.inputs(G), np.zeros(len(G))
+
 
 class ProfileTiles(FormulaTiles):
     """A compiled radial kernel on many dense columns: a matrix product, then the profile."""
+
+    kernel: Any
 
     def __init__(self, kernel: Radial, X: Rows, Z: Rows, dtype: Any) -> None:
         from mercer.kernels.loops import loops
@@ -43,13 +50,28 @@ class ProfileTiles(FormulaTiles):
         self.variance = dtype(kernel.variance)
         self.shape = tuple(dtype(value) for value in kernel.shape().values())
         chosen = kernel.select(Z)
-        A, B = kernel.scaled(chosen if X is Z else kernel.select(X), chosen)
-        self.B = B.astype(dtype, copy=False)
-        self.A = self.B if X is Z else A.astype(dtype, copy=False)
+        self.kernel, self.columns = kernel, X.shape[1]
+        self.A, self.B = kernel.scaled(chosen if X is Z else kernel.select(X), chosen, dtype)
 
     def block(self, rows: Any, columns: Any) -> Array:
         A, B = self.A[rows], self.B[columns]
         return self._finish(A @ B.T, A, B, None)
+
+    def sloped(self, A: Array, B: Array) -> tuple[Array, Array]:
+        """The values and their derivatives by r2."""
+        slope = np.empty((len(A), len(B)), self.dtype)
+        return self._finish(A @ B.T, A, B, slope), slope
+
+    def attraction(self, rows: slice, columns: slice, G: Array) -> tuple[Array, Array, Array]:
+        A, B, G = self.A[rows], self.B[columns], G.astype(self.dtype, copy=False)
+        K, slope = self.sloped(A, B)
+        slope *= G
+        total, kernel = slope.sum(axis=1), self.kernel
+        gradient = np.zeros((len(A), self.columns))
+        gradient[:, kernel.columns or slice(None)] = (
+            2 * (total[:, None] * A - slope @ B) / kernel.lengthscale
+        )
+        return np.vecdot(G, K), gradient, total
 
     def _finish(self, K: Array, A: Array, B: Array, slope: Array | None) -> Array:
         eps = 8 * np.finfo(self.dtype).eps
@@ -96,6 +118,11 @@ class FusedTiles(ProfileTiles):
         K = np.empty((len(A), len(B)), self.dtype)
         self.loops.fill(A, B, self.variance, self.shape, K, None)
         return K
+
+    def sloped(self, A: Array, B: Array) -> tuple[Array, Array]:
+        K, slope = np.empty((2, len(A), len(B)), self.dtype)
+        self.loops.fill(A, B, self.variance, self.shape, K, slope)
+        return K, slope
 
     def write(self, rows: slice, stop: int, out: Array) -> None:
         self.loops.fill(self.A[rows], self.B[:stop], self.variance, self.shape, out, None)

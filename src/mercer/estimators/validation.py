@@ -156,6 +156,12 @@ def check_fraction(value: Any, name: str) -> float:
     return float(value)
 
 
+def check_positive(value: Any, name: str) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < LARGEST:
+        raise ValueError(f"{name} must be a positive number, not {value!r}")
+    return float(value)
+
+
 def check_seed(random_state: Any) -> int:
     """None is a fixed seed too: the same data and arguments give the same model."""
     if random_state is None or (isinstance(random_state, Integral) and int(random_state) >= 0):

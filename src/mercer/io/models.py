@@ -14,7 +14,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from mercer.estimators.classifier import GPClassifier
+from mercer.estimators.clustering import SpectralClustering
 from mercer.estimators.encoder import Column, TableEncoder
+from mercer.estimators.kernel_pca import KernelPCA
 from mercer.estimators.regressor import GPRegressor
 from mercer.inference.classification.iterative import Expert, IterativeClasses
 from mercer.inference.classification.labelled import Labelled
@@ -26,6 +28,8 @@ from mercer.inference.regression.fitting import Batch, Regression
 from mercer.inference.regression.iterative import IterativePosterior, LowRank
 from mercer.inference.regression.local import LocalPosterior
 from mercer.inference.regression.posterior import Problem
+from mercer.inference.spectral.clustering import Clusters
+from mercer.inference.spectral.components import Components
 from mercer.io.atomic import replacing
 from mercer.kernels import NAMED, Kernel, Product, Sum
 
@@ -37,6 +41,7 @@ _KNOWN: list[Any] = [
     *(Regression, Batch, Problem, Observations),
     *(ExactPosterior, IterativePosterior, LocalPosterior, LowRank),
     *(GPClassifier, Labelled, DenseClasses, SparseClasses, IterativeClasses, Expert),
+    *(KernelPCA, Components, SpectralClustering, Clusters),
     *(Sum, Product, *NAMED.values()),
 ]
 CLASSES = {cls.__name__: cls for cls in _KNOWN}

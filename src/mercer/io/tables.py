@@ -24,12 +24,23 @@ TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?")
 
 
 def read_table(
-    path: Path, wanted: Sequence[str], encoding: str | None = None, decimal: str | None = None
+    path: Path,
+    wanted: Sequence[str],
+    encoding: str | None = None,
+    decimal: str | None = None,
+    verbatim: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """The rows under the header that names the `wanted` columns, indexed by their line."""
+    """The rows under the header that names the `wanted` columns, indexed by their line.
+
+    The `verbatim` columns stay text, as it was written.
+    """
     try:
         text = _text(path, encoding)
-        separator, skipped, names = _find_header(text, wanted)
+        lines = [line + "\n" for line in text.split("\n", HEADER_LINES)[:HEADER_LINES]]
+        separator, skipped, names = _find_header(lines, wanted) if wanted else _guess_header(lines)
+        texts = [
+            place for place, name in enumerate(names) if name_key(name) in map(name_key, verbatim)
+        ]
         body = text.split("\n", skipped)[skipped:]
         # Blank lines stand in for those above, so that messages count as the file does.
         content = b"\n" * skipped + "".join(body).encode()
@@ -53,11 +64,12 @@ def read_table(
                 )
 
         decimal = decimal or decimal_mark(
-            parse(dtype=object, nrows=SAMPLE_CELLS // len(names) + 20), separator
+            parse(dtype=object, nrows=SAMPLE_CELLS // len(names) + 20).drop(columns=texts),
+            separator,
         )
-        table = parse(decimal=decimal)
+        table = parse(decimal=decimal, dtype=dict.fromkeys(texts, object))
         table.index = pd.RangeIndex(skipped + 1, skipped + 1 + len(table), name="line")
-        for place in table.select_dtypes(exclude=["number", "bool"]):
+        for place in table.select_dtypes(exclude=["number", "bool"]).columns.difference(texts):
             table[place] = plain_numbers(table[place], decimal)
         return _tidy(table, names)
     except pd.errors.ParserWarning:
@@ -84,13 +96,12 @@ def _text(path: Path, encoding: str | None) -> str:
     return text.rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _find_header(text: str, wanted: Sequence[str]) -> tuple[str, int, list[str]]:
+def _find_header(lines: list[str], wanted: Sequence[str]) -> tuple[str, int, list[str]]:
     """The separator, the lines down to the header's end, and its names.
 
     The header is the fullest of the rows that name most of the wanted columns.
     """
     keys = set(map(name_key, wanted))
-    lines = [line + "\n" for line in text.split("\n", HEADER_LINES)[:HEADER_LINES]]
     best, found = (0, False, 0), None
     for separator in SEPARATORS:
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -105,6 +116,48 @@ def _find_header(text: str, wanted: Sequence[str]) -> tuple[str, int, list[str]]
     if found is None:
         raise ValueError("the file is empty")
     return found
+
+
+def _guess_header(lines: list[str]) -> tuple[str, int, list[str]]:
+    """The same with no name to look for: the first row that is about as full as the usual one.
+
+    A comma may be a decimal mark and a space part of a cell, so the other separators come first.
+    """
+    for separator in "\t;|, ":
+        reader, rows = csv.reader(lines, delimiter=separator, skipinitialspace=True), []
+        with suppress(csv.Error):
+            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        filled = [(line, row, sum(map(bool, row))) for line, row in rows if any(row)]
+        lengths = [len(row) for _, row, _ in filled]
+        usual = max(lengths[::-1], key=lengths.count, default=0)
+        if (
+            usual > 1
+            and sum(length >= usual - 1 and length > 1 for length in lengths) > len(lengths) / 2
+        ):
+            counts = sorted(count for _, _, count in filled)
+            least = max(counts[len(counts) * 3 // 4] - 1, min(2, counts[-1]))
+            line, names = next((line, row) for line, row, count in filled if count >= least)
+            break
+    else:
+        separator, line, names = _find_header(lines, [])
+    values = try_numbers(
+        plain_numbers(
+            pd.Series([name for name in names if name], dtype=object),
+            "," if separator == ";" else ".",
+        )
+    )[0]
+    steps = np.diff(values[np.isfinite(values)])
+    # Years and wavelengths are names, and come in order.
+    ordered = len(steps) > 3 and (np.all(steps > 0) or np.all(steps < 0))
+    if (
+        2 * np.isfinite(values).sum() >= len(values)
+        and not ordered
+        and not np.array_equal(values, np.arange(len(values)))
+    ):
+        raise ValueError(
+            f"line {line} holds numbers where the columns' names should be; add a header"
+        )
+    return separator, line, names
 
 
 def _tidy(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:

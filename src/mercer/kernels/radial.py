@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from mercer.arrays import Array, Rows, dense, is_dense, scale_columns, squared_norms
+from mercer.arrays import Array, Rows, dense, is_dense, scale_columns, spans, squared_norms
 from mercer.kernels import profiles
 from mercer.kernels.base import Scaled, Tile
 
@@ -70,15 +70,21 @@ class Radial(Scaled):
 
         return Tile(K, parameters, inputs)
 
-    def scaled(self, X: Rows, Z: Rows) -> tuple[Rows, Rows]:
+    def scaled(self, X: Rows, Z: Rows, dtype: Any = float) -> tuple[Rows, Rows]:
         """Both in length scales, and if dense from an origin among Z, so that no digit is lost."""
         factor = 1 / self.lengthscale
         if X.shape[1] > NARROW and not (is_dense(X) and is_dense(Z)):
             return scale_columns(X, factor), scale_columns(Z, factor)
-        same, Z = X is Z, dense(Z)
-        origin = Z[:16].sum(axis=0) / min(len(Z), 16)
-        B = np.multiply(Z - origin, factor, order="C")
-        return B if same else np.multiply(dense(X) - origin, factor, order="C"), B
+        origin = dense(Z[:16]).sum(axis=0) / min(Z.shape[0], 16)
+
+        def moved(rows: Rows) -> Array:
+            out = np.empty(rows.shape, dtype)
+            for part in spans(len(out), 2**17 // out.shape[1] + 1):  # no large temporary
+                np.multiply(dense(rows[part]) - origin, factor, out=out[part])
+            return out
+
+        B = moved(Z)
+        return B if X is Z else moved(X), B
 
     def diagonal(self, X: Rows) -> Array:
         peak = self.profile(np.zeros(1), *self.shape().values())[0][0]

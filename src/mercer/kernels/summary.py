@@ -6,7 +6,7 @@ import numpy as np
 
 from mercer.arrays import Array, Rows, column_range, dense, is_dense
 
-SAMPLE_ROWS, ROBUST_COLUMNS = 2000, 64
+SAMPLE_ROWS, ROBUST_COLUMNS, SPARSE_COLUMNS = 2000, 64, 512
 # A constant column gets a spread so wide that a new value in it changes nothing.
 IGNORED = 1e8
 
@@ -47,6 +47,16 @@ class Summary:
             varies=self.varies[columns],
             X=self.X[:, columns],
         )
+
+    def may_standardise(self) -> bool:
+        """Not if the rows are sparse and very wide, as counts of words are."""
+        return is_dense(self.X) or len(self.spread) <= SPARSE_COLUMNS
+
+    def shares_a_unit(self) -> bool:
+        """Whether the columns that are not nearly constant span similar ranges, as pixels do."""
+        ordered = np.sort(dense(self.X[:500]), axis=0)
+        spans, margin = ordered[-1] - ordered[0], len(ordered) // 20
+        return bool(np.all(spans[ordered[margin] < ordered[-1 - margin]] > spans.max() / 4))
 
     def lengthscale(self, ard: bool) -> Array | float:
         """Scales under which two typical rows lie about 1.4 apart."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mercer.arrays import Array, Rows, is_dense
+from mercer.arrays import Array, Rows, densified
 from mercer.engine.resources import Resources
 from mercer.inference.classification import iterative, sparse, variational
 from mercer.inference.classification.labelled import Labelled
@@ -20,7 +20,6 @@ METHODS = (*SOLVERS, "iterative")
 # Over many columns they usually do.
 CLEAN_MARGIN, WIDE_MARGIN = 2.0, 0.7
 DENSE_ROWS, DENSE_WORK = 1200, 12 * 1000**3  # for `auto`; a sweep costs latents * rows^3
-DENSITY = 1 / 32  # from this share of stored entries, dense products are the faster
 
 
 def choose_method(options: Options, data: Labelled, resources: Resources) -> Options:
@@ -49,9 +48,7 @@ def fit(
     X: Rows, label: Array, weight: Array, given: Options, resources: Resources, report: Report
 ) -> tuple[ClassPosterior, str]:
     """The posterior, and the method that ran."""
-    entries = X.shape[0] * X.shape[1]
-    if not is_dense(X) and X.nnz >= DENSITY * entries and 32 * entries <= resources.memory:
-        X = X.toarray()
+    X = densified(X, resources.memory)
     data = teaching = Labelled.merge(X, label, weight, given.seed)
     if given.optimize:
         data, teaching = data.as_evidence()

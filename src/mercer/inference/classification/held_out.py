@@ -61,6 +61,7 @@ class Tuner:
         self, start: Callable[[Kernel], WorkingSet], kernel: Kernel, seen: int, held: Labelled
     ) -> None:
         self.start, self.seen, self.held = start, seen, held
+        self.scores: list[float] = []  # of each attempt
         self.best = self._attempt(kernel)
         self.moves: list[Move] = []
 
@@ -73,10 +74,14 @@ class Tuner:
         while 0 < len(self.moves) < MOST_HALVINGS and self.shorten(0.0):
             pass
         if self.moves:
+            # Errors rise steeply below the best scale, so half a step towards the better side helps.
+            longer, shorter = self.scores[len(self.moves) - 1], self.scores[-1]
+            factor = 2 ** (0.5 if longer < shorter else -0.5)
+            self._accept(lambda kernel: _scaled(kernel, "lengthscale", factor), 0.0)
             # A larger variance also lets more rows rest, so it need only be no worse.
             self._accept(lambda kernel: _scaled(kernel, "variance", 10.0), -1.0)
-        if self.moves and default and self._accept(_smoothest, 0.0):
-            self._accept(lambda kernel: _scaled(kernel, "lengthscale", 0.5**0.5), 0.0)
+        if self.moves and default:
+            self._accept(_smoothest, 0.0)
         for move in self.moves:
             plain = plain and move(plain)
         self._accept(lambda _: plain, -2.0)
@@ -88,7 +93,9 @@ class Tuner:
         latent = solver.predict(held.X, solver.active)
         p = softmax(per_class(latent) / temperature(latent, held), axis=1)
         p[np.arange(len(p)), held.label] -= 1
-        return Trial(solver, held.weight * np.vecdot(p, p))
+        errors = held.weight * np.vecdot(p, p)
+        self.scores.append(float(errors.sum()))
+        return Trial(solver, errors)
 
     def _accept(self, move: Move, margin: float) -> bool:
         moved = move(self.best.solver.kernel)

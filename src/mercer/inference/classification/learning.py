@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mercer.arrays import Array, dense, is_dense
+from mercer.arrays import Array
 from mercer.engine.resources import Resources
 from mercer.inference.classification import pairs
 from mercer.inference.classification.labelled import Labelled
@@ -207,8 +207,8 @@ def _first_fit(
     if undecided and width > NARROW:
         # One scale may serve the columns as they are, or standardised.
         starts = [(shared, frozenset())]
-        if is_dense(summary.X) or width <= ARD_COLUMNS:
-            starts += [] if _share_a_unit(summary) else [(columns, undecided)]
+        if summary.may_standardise() and not summary.shares_a_unit():
+            starts.append((columns, undecided))
     if scales := given_scales(given):
         # Numbers in the wrong units leave no slope to follow, so the data's are tried too.
         fresh = given.with_values(dict.fromkeys(scales)).resolve(replace(summary, ard=False), names)
@@ -217,10 +217,3 @@ def _first_fit(
     spaces = [KernelSpace(*start, 0, SPREAD, CLOSE, VARIANCE_RISE) for start in starts]
     fit = max((search.climb(Fit(space, space.origin()), blocks) for space in spaces), key=_value)
     return fit, columns if undecided and NARROW < width <= ARD_COLUMNS else None
-
-
-def _share_a_unit(summary: Summary) -> bool:
-    """Whether the columns that are not nearly constant span about the same range, as pixels do."""
-    ordered = np.sort(dense(summary.X[:500]), axis=0)
-    spans, margin = ordered[-1] - ordered[0], len(ordered) // 20
-    return bool(np.all(spans[ordered[margin] < ordered[-1 - margin]] > spans.max() / 4))

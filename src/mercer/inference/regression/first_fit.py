@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from mercer.arrays import is_dense
 from mercer.engine.resources import SERIAL
 from mercer.inference.regression import exact
 from mercer.inference.regression.objective import Space
@@ -49,7 +48,7 @@ def _choose_scales(
     if not undecided or (width <= NARROW and n >= ROWS_PER_SCALE * width):
         return _attempt(search, space, columns)
     fit = _attempt(search, space, shared)
-    if width > ARD_COLUMNS and not is_dense(search.data.X):
+    if not summary.may_standardise():
         return fit
     # One scale may also serve the standardised columns.
     fit = max(fit, _attempt(search, space, columns, frozenset(undecided)), key=Fit.score)

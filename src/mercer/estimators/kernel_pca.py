@@ -1,0 +1,233 @@
+"""Kernel principal component analysis."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.callback import CallbackSupportMixin, with_callbacks
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from mercer.arrays import Array, densified
+from mercer.engine.resources import reserve
+from mercer.estimators import validation
+from mercer.estimators.reporting import Reporter, warn_if_short
+from mercer.inference.spectral import hebbian, pca, preimages, widths
+from mercer.inference.spectral.components import Components, Settings
+from mercer.inference.spectral.gram import STORED_ROWS, Centred
+from mercer.kernels import RBF, Kernel
+
+PREIMAGE_TOL = 1e-5
+
+
+class KernelPCA(
+    ClassNamePrefixFeaturesOutMixin, CallbackSupportMixin, TransformerMixin, BaseEstimator
+):
+    """Principal components in a kernel's feature space, without storing the kernel matrix.
+
+    Parameters
+    ----------
+    n_components : int or None, default=2
+        None keeps all that are not zero, which takes the dense solver.
+    kernel : Kernel or str, default=None
+        RBF by default. A length scale that is left out comes from the data, and a variance is 1.
+    solver : {"auto", "dense", "krylov", "hebbian"}, default="auto"
+    tol : float, default=0.01
+        The eigenvectors' relative residual. Eigenvalues are off by less than its square.
+    max_iter : int, default=200
+        The most passes over the kernel matrix.
+    schedule : {"constant", "t", "et", "et*", "smd", "smd*"}, default="et*"
+        The gains of `hebbian` (Guenter, Schraudolph and Vishwanathan, 2007).
+    eta0, mu : float, default=None
+        Its first gain, and the meta-gain of `smd`. By default they are tuned.
+    tau : float, default=1.0
+        The passes after which its gain has halved.
+    track_error : bool, default=False
+        Whether `hebbian` measures its error after each pass, which takes another pass.
+    memory : int or str, default=None
+        The budget beyond the data's own size, such as "2GB". By default half of the machine's.
+    n_jobs : int, default=None
+        Threads. By default as many as BLAS has.
+    random_state : int, default=None
+        Of the solvers' starts. None is a fixed seed.
+    verbose : bool, default=False
+        Print each step to standard error.
+
+    Attributes
+    ----------
+    eigenvalues_ : of the centred kernel matrix, largest first.
+    eigenvectors_ : theirs, (n, n_components).
+    explained_variance_, explained_variance_ratio_ : each component's variance, and its share.
+    kernel_ : the kernel with all its numbers.
+    solver_ : the solver that ran; also `method_`.
+    n_iter_ : its passes over the kernel matrix.
+    eta0_, mu_, errors_, excess_errors_ : for `hebbian`, the last gains and the tracked errors.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris().data
+    >>> model = KernelPCA(3).fit(X)
+    >>> model.transform(X).shape, model.denoise(X).shape
+    ((150, 3), (150, 4))
+    """
+
+    components_: Components
+
+    def __init__(
+        self,
+        n_components: int | None = 2,
+        *,
+        kernel: Kernel | str | None = None,
+        solver: str = "auto",
+        tol: float = 0.01,
+        max_iter: int = 200,
+        schedule: str = "et*",
+        eta0: float | None = None,
+        mu: float | None = None,
+        tau: float = 1.0,
+        track_error: bool = False,
+        memory: float | str | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.kernel = kernel
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.schedule = schedule
+        self.eta0 = eta0
+        self.mu = mu
+        self.tau = tau
+        self.track_error = track_error
+        self.memory = memory
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @with_callbacks
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self._fit(X)
+        return self
+
+    @with_callbacks
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        """The training rows' projections, which the solver has at hand."""
+        return self._fit(X)
+
+    def transform(self, X: Any) -> Array:
+        X = validation.check_queries(self, X)
+        with reserve(self.memory, self.n_jobs) as resources:
+            return self.components_.project(X, resources)
+
+    def inverse_transform(self, X: Any) -> Array:
+        """Pre-images: the rows whose features lie nearest to these projections."""
+        check_is_fitted(self)
+        Y = check_array(X, dtype=float, input_name="X")
+        if Y.shape[1] != self._n_features_out:
+            raise ValueError(
+                f"X has {Y.shape[1]} columns, and the model {self._n_features_out} components"
+            )
+        with reserve(self.memory, self.n_jobs) as resources:
+            return preimages.find(self.components_, Y, None, PREIMAGE_TOL, resources)
+
+    def denoise(self, X: Any) -> Array:
+        """The pre-images of these rows' projections, sought from the rows themselves."""
+        X = validation.check_queries(self, X)
+        with reserve(self.memory, self.n_jobs) as resources:
+            Y = self.components_.project(X, resources)
+            return preimages.find(self.components_, Y, X, PREIMAGE_TOL, resources)
+
+    def reconstruction_error(self) -> float:
+        """|K' - Z Z'| in Frobenius's norm, for the centred matrix and the projections."""
+        model = self._on_every_row("reconstruction_error")
+        with reserve(self.memory, self.n_jobs) as resources:
+            return Centred(model.kernel, model.X, resources, model.rows > STORED_ROWS).error(
+                model.projections.T
+            )
+
+    def _fit(self, given: Any) -> Array:
+        self.__dict__.pop("components_", None)  # a fit that fails leaves no stale model
+        X = validation.check_rows(self, given, reset=True)
+        n = X.shape[0]
+        count = (
+            n
+            if self.n_components is None
+            else validation.check_count(self.n_components, "n_components")
+        )
+        if count > n:
+            raise ValueError(f"{count} components need at least as many rows, not n_samples={n}")
+        solver = validation.check_choice(self.solver, "solver", ("auto", *pca.SOLVERS))
+        gains = hebbian.Gains(
+            validation.check_choice(self.schedule, "schedule", hebbian.SCHEDULES),
+            None if self.eta0 is None else validation.check_positive(self.eta0, "eta0"),
+            validation.check_positive(self.tau, "tau"),
+            self.mu and validation.check_positive(self.mu, "mu"),
+        )
+        tol = validation.check_fraction(self.tol, "tol") if self.tol != 0 else 0.0
+        most, seed = (
+            validation.check_count(self.max_iter, "max_iter"),
+            validation.check_seed(self.random_state),
+        )
+        kernel = validation.check_kernel(self.kernel, RBF())
+        with reserve(self.memory, self.n_jobs) as resources:
+            X, report = densified(X, resources.memory), Reporter(self, given, None)
+            kernel = widths.resolve(kernel, X, getattr(self, "feature_names_in_", None), seed)
+            settings = Settings(resources, report, seed, tol, most)
+            found = pca.fit(kernel, X, count, solver, gains, bool(self.track_error), settings)
+        model, Z = found.components, found.projections
+        if self.n_components is None:
+            count = max(1, int(np.count_nonzero(model.eigenvalues)))
+            model, Z = model.leading(count), Z[:, :count]
+        self.components_, self.n_iter_ = model, max(found.passes, 1)
+        self.solver_ = self.method_ = found.solver
+        self.eta0_, self.mu_ = (
+            (found.run.gains.eta0, found.run.gains.mu) if found.run else (None, None)
+        )
+        self.errors_ = np.array(found.run.errors if found.run else [])
+        self.excess_errors_ = self.errors_ / (found.least_error or np.nan) - 1
+        warn_if_short("residual", found.reached * (tol > 0), tol, stacklevel=4)
+        report.finish()
+        return Z
+
+    def _on_every_row(self, name: str) -> Components:
+        check_is_fitted(self)
+        if self.solver_ == "landmarks":
+            raise AttributeError(
+                f'{name} needs every row, and this model keeps landmarks: use solver="krylov"'
+            )
+        return self.components_
+
+    @property
+    def kernel_(self) -> Kernel:
+        return self.components_.kernel
+
+    @property
+    def eigenvalues_(self) -> Array:
+        return self.components_.eigenvalues.copy()
+
+    @property
+    def eigenvectors_(self) -> Array:
+        model = self._on_every_row("eigenvectors_")
+        return model.projections / np.sqrt(np.maximum(model.eigenvalues, 1e-300))
+
+    @property
+    def explained_variance_(self) -> Array:
+        return self.eigenvalues_ / max(self.components_.rows - 1, 1)
+
+    @property
+    def explained_variance_ratio_(self) -> Array:
+        return self.eigenvalues_ / max(self.components_.trace, 1e-300)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_.eigenvalues)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "components_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

@@ -1,0 +1,1 @@
+"""The leading eigenvectors of kernel matrices: kernel PCA, pre-images and clustering."""

@@ -1,0 +1,143 @@
+"""Kernel PCA (Schoelkopf, Smola and Mueller, 1998): the record of a fit, and its solvers."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mercer.arrays import Array, Rows, dense, is_dense, spans
+from mercer.engine.matrix import KernelMatrix
+from mercer.engine.resources import Resources
+from mercer.inference.progress import Report
+from mercer.inference.spectral.gram import SINGLE_ERROR, STORED_ROWS, Centred
+from mercer.kernels import Kernel
+from mercer.linalg.krylov import Subspace, block_krylov
+
+CHEAP_ROWS = 5000  # with fewer, passes cost so little that the solve goes beyond tol
+
+
+class Settings(NamedTuple):
+    resources: Resources
+    report: Report
+    seed: int
+    tol: float
+    most_passes: int
+
+
+class Pairs(NamedTuple):
+    """Eigenpairs of the centred matrix K', largest first."""
+
+    values: Array
+    A: Array  # (r, n): the eigenvectors over the roots of their values
+    Z: Array  # A K', the rows' projections
+    reached: float = 0.0  # to compare with tol
+
+
+@dataclass(frozen=True)
+class Components:
+    """Directions in the kernel's feature space, as combinations of the rows of X."""
+
+    kernel: Kernel
+    X: Rows
+    coefficients: Array  # (rows of X, r)
+    centre: Array  # (rows of X,), the combination that is the training mean
+    offset: Array  # (r,), its projection
+    projections: Array  # of the rows of X
+    eigenvalues: Array
+    rows: int  # that were fitted
+    trace: float  # the sum of all eigenvalues
+    error: float  # that a kernel value may have
+
+    def leading(self, count: int) -> "Components":
+        names = ("coefficients", "offset", "projections", "eigenvalues")
+        return replace(self, **{name: getattr(self, name)[..., :count].copy() for name in names})
+
+    def project(self, X: Rows, resources: Resources) -> Array:
+        return (
+            kernel_sums(self.kernel, X, self.X, self.coefficients, resources, self.error)
+            - self.offset
+        )
+
+
+def kernel_sums(
+    kernel: Kernel,
+    X: Rows,
+    fitted: Rows,
+    coefficients: Array,
+    resources: Resources,
+    error: float = 0.0,
+) -> Array:
+    """K(X, fitted) @ coefficients, in batches that are dense if the fitted rows are."""
+
+    def part(rows: slice) -> Array:
+        batch = dense(X[rows]) if is_dense(fitted) else X[rows]
+        return KernelMatrix(kernel, batch, fitted, resources, error) @ coefficients
+
+    size = max(256, resources.memory // (32 * X.shape[1] if is_dense(fitted) else 1))
+    return np.concatenate([part(rows) for rows in spans(X.shape[0], size)])
+
+
+def record(gram: Centred, pairs: Pairs, count: int) -> Components:
+    """Components that rounding cannot tell from 0, or that were not found, are zeros."""
+    kept = int(np.sum(pairs.values[:count] > gram.noise))
+    values, (A, Z) = np.zeros(count), np.zeros((2, gram.size, count))
+    signs = leading_signs(pairs.Z[:kept])
+    values[:kept], A[:, :kept], Z[:, :kept] = (
+        pairs.values[:kept],
+        pairs.A[:kept].T * signs,
+        pairs.Z[:kept].T * signs,
+    )
+    A -= A.mean(axis=0)
+    matrix, n = gram.matrix, gram.size
+    error = SINGLE_ERROR * (n > STORED_ROWS and matrix.tiles.dtype == np.float32)
+    return Components(
+        matrix.kernel,
+        matrix.X,
+        A,
+        np.full(n, 1 / n),
+        gram.means @ A,
+        Z,
+        values,
+        n,
+        gram.trace(),
+        error,
+    )
+
+
+def leading_signs(Z: Array) -> Array:
+    """The signs that make each row's entry of largest size positive."""
+    return np.where(Z.max(axis=1) >= -Z.min(axis=1), 1.0, -1.0)
+
+
+def solve_dense(gram: Centred, count: int) -> Pairs:
+    values, vectors = gram.dense_pairs(count)
+    values = np.maximum(values, 1e-300)
+    root = np.sqrt(values)[:, None]
+    return Pairs(values, vectors / root, vectors * root)
+
+
+def solve_krylov(
+    gram: Centred, count: int, settings: Settings, start: Array | None = None
+) -> Pairs:
+    tol, reached = settings.tol * min(1.0, gram.size / CHEAP_ROWS) ** 2, 0.0
+    first = gram.passes
+
+    def enough(found: Subspace) -> bool:
+        nonlocal reached
+        excess = np.maximum(found.residuals[:count] - gram.noise, 0)
+        reached = float((excess / np.maximum(found.values[:count], gram.noise + 1e-300)).max())
+        stop = settings.report("solving", f"residual {reached:.3g}, tol {settings.tol:g}")
+        return stop or reached <= tol or gram.passes - first >= settings.most_passes
+
+    if start is None:
+        start = gram.start(gram.width(count), np.random.default_rng(settings.seed))
+    start -= start.mean(axis=1, keepdims=True)
+    found = block_krylov(gram.multiply, start, enough, gram.resources)
+    # The Nystroem approximation on this subspace is a step ahead of its Ritz pairs, at no cost.
+    kept = found.values > gram.noise
+    S = found.rotation[kept] / np.sqrt(found.values[kept])[:, None]
+    with gram.resources.threaded_blas(found.images.size // 200):
+        values, vectors = np.linalg.eigh(S @ (found.images @ found.images.T) @ S.T)
+        mixing = vectors.T[::-1][:count] @ S
+        A, Z = mixing @ found.basis, mixing @ found.images
+    return Pairs(values[::-1][:count], A, Z, reached if found.residuals.any() else 0.0)

@@ -1,0 +1,43 @@
+"""Fill in a kernel's numbers where there is no target to learn them from."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mercer.arrays import Rows
+from mercer.kernels import Kernel
+from mercer.kernels.radial import NARROW
+from mercer.kernels.summary import SAMPLE_ROWS, Summary
+
+WHOLE_ENTRIES = 2 * 10**6  # larger data is summarised from a sample
+REACH = 0.5**0.5  # two typical rows lie two length scales apart
+
+
+def left_out(kernel: Kernel) -> list[str]:
+    """The parameters that the data is to give. A variance is 1."""
+    return [
+        prefix + name
+        for prefix, leaf in kernel.leaves().items()
+        for name in leaf.learned
+        if getattr(leaf, name) is None and name != "variance"
+    ]
+
+
+def resolve(kernel: Kernel, X: Rows, names: Sequence[str] | None, seed: int) -> Kernel:
+    """Columns are standardised, unless they are many and share a unit, or are sparse."""
+    n, width = X.shape
+    if not left_out(kernel) and all(
+        not getattr(leaf, "ard", None) for leaf in kernel.leaves().values()
+    ):
+        kernel = kernel.resolve(None, names)
+        for leaf in kernel.leaves().values():
+            leaf.check_width(width)
+        return kernel
+    if n > SAMPLE_ROWS:
+        X = X[
+            np.random.default_rng(seed).permutation(n)[: max(SAMPLE_ROWS, WHOLE_ENTRIES // width)]
+        ]
+    summary = Summary.of(X, np.zeros(X.shape[0]), 1.0)
+    ard = width <= NARROW or (summary.may_standardise() and not summary.shares_a_unit())
+    return kernel.resolve(replace(summary, ard=ard, reach=REACH), names)

@@ -1,0 +1,75 @@
+"""The leading eigenpairs of a symmetric matrix, from its products with blocks of vectors."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from mercer.arrays import Array
+from mercer.engine.resources import Resources
+
+MOST_BLOCKS = 12  # in the basis; then it restarts from the best vectors
+
+
+class Subspace(NamedTuple):
+    """Ritz pairs, largest first. Vectors are rows."""
+
+    values: Array
+    rotation: Array  # the Ritz vectors are rotation @ basis
+    basis: Array  # orthonormal
+    images: Array  # the matrix times each row of the basis
+    residuals: Array  # the norms of the leading pairs' residuals
+
+
+def block_krylov(
+    multiply: Callable[[Array], Array],
+    start: Array,
+    enough: Callable[[Subspace], bool],
+    resources: Resources,
+) -> Subspace:
+    """Grow the span of the rows of `start` by the residuals of as many Ritz pairs, pass by pass.
+
+    That span is the block Krylov space, and can be cut back to its best vectors at any time.
+    """
+    (width, size), block = start.shape, start
+    most = max(3, min(MOST_BLOCKS, resources.memory // (64 * width * size))) * width
+    basis, images = np.empty((2, min(most, size), size))  # pages are only touched as needed
+    projected, used = np.empty((len(basis), len(basis))), 0
+    found = Subspace(np.empty(0), projected[:0, :0], basis[:0], images[:0], np.empty(0))
+    while True:
+        with resources.threaded_blas(size * width // 100):
+            block = _orthonormal(block, basis[:used])[: len(basis) - used]
+        if len(block) == 0:  # the span is invariant
+            return found._replace(residuals=0 * found.residuals)
+        new, used = slice(used, used + len(block)), used + len(block)
+        basis[new], images[new] = block, multiply(block)
+        with resources.threaded_blas(size * width // 100):
+            Q, Y = basis[:used], images[:used]
+            projected[new, :used] = images[new] @ Q.T
+            values, vectors = np.linalg.eigh(projected[:used, :used])
+            values, rotation = values[::-1], np.ascontiguousarray(vectors.T[::-1])
+            block = rotation[:width] @ Y
+            block -= values[:width, None] * rotation[:width] @ Q
+        found = Subspace(values, rotation, Q, Y, np.sqrt(np.vecdot(block, block)))
+        if enough(found):
+            return found
+        if used + width > most:
+            used = most // 2
+            basis[:used], images[:used] = rotation[:used] @ Q, rotation[:used] @ Y
+            projected[:used, :used] = np.diag(values[:used])
+            found = Subspace(
+                values[:used], np.eye(used), basis[:used], images[:used], found.residuals
+            )
+
+
+def _orthonormal(block: Array, basis: Array) -> Array:
+    """Orthonormal rows for what the block adds to the basis. Directions that vanish are dropped."""
+    block = block / np.sqrt(np.vecdot(block, block) + 1e-300)[:, None]
+    for least in (1e-12, 0.1):
+        block -= block @ basis.T @ basis
+        values, vectors = np.linalg.eigh(block @ block.T)
+        kept = np.flatnonzero(values > least)[::-1]
+        block = (vectors[:, kept] / np.sqrt(values[kept])).T @ block
+        if len(kept) == 0 or values[kept[-1]] > 1e-3:  # then rounding has not spoilt it
+            break
+    return block
