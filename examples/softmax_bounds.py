@@ -75,7 +75,7 @@ def main(output: str, points: int = 7, step: int = 3) -> None:
         title=f"{150 // step} iris rows", xlabel="kernel variance", ylabel="minus log evidence"
     )
     left.legend()
-    right.legend(ncols=2)
+    right.legend(ncols=2, loc=(0.4, 0.27))
     figure.savefig(output, dpi=110)
 
 

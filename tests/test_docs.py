@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from sklearn.datasets import load_diabetes, load_iris
+from PIL import Image
+from sklearn.datasets import load_diabetes, load_digits, load_iris, load_sample_image
 
 from mercer.cli import main
-from mercer.estimators import classifier, encoder, regressor
+from mercer.estimators import classifier, clustering, encoder, kernel_pca, regressor
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -30,6 +31,9 @@ def test_pages(page, tmp_path, monkeypatch):
         rows.to_csv(f"{name}.csv", index=False)
     iris = load_iris(as_frame=True)
     iris.data.assign(species=iris.target_names[iris.target]).to_csv("flowers.csv", index=False)
+    Image.fromarray(np.random.default_rng(0).integers(90, 130, (30, 30), np.uint8)).save(
+        "noisy.png"
+    )
     namespace = {"__name__": __name__}
     for language, block in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.S):
         if language == "python":
@@ -39,7 +43,7 @@ def test_pages(page, tmp_path, monkeypatch):
             assert result.exit_code == 0, result.output
 
 
-@pytest.mark.parametrize("module", [regressor, classifier, encoder])
+@pytest.mark.parametrize("module", [regressor, classifier, kernel_pca, clustering, encoder])
 def test_docstrings(module):
     result = doctest.testmod(module)
     assert result.attempted > 0
@@ -59,12 +63,12 @@ def test_the_co2_example_forecasts_a_series_of_that_shape(rng, tmp_path, capsys)
 
 @pytest.fixture
 def example(tmp_path, capsys):
-    """Runs an example on iris, and gives what it printed."""
+    """Runs an example on these arrays, by default iris, and gives what it printed."""
     X, y = load_iris(return_X_y=True)
-    np.savez(tmp_path / "iris.npz", X=X, y=y)
 
-    def run(name, reads=True, **arguments):
-        paths = [tmp_path / "figure.png", tmp_path / "iris.npz"][: 1 + reads]
+    def run(name, data=None, reads=True, **arguments):
+        np.savez(tmp_path / "data.npz", **(data or {"X": X, "y": y}))
+        paths = [tmp_path / "figure.png", tmp_path / "data.npz"][: 1 + reads]
         runpy.run_path(ROOT / f"examples/{name}.py")["main"](*paths, **arguments)
         assert paths[0].read_bytes().startswith(b"\x89PNG")
         return capsys.readouterr().out
@@ -89,3 +93,53 @@ def test_the_example_of_inducing_points(example):
     printed = example("inducing_points", counts=(4,), runs=2)
     bounds = {name: float(value) for name, value in re.findall(r"(\w+) *bounds (\S+)", printed)}
     assert min(bounds["d1"], bounds["d2"]) > bounds["random"]
+
+
+def last_numbers(printed):
+    return [float(re.findall(r"\d[\d.e+-]*", line)[-1]) for line in printed.splitlines()]
+
+
+def digits(rows, low=-1, high=1):
+    X, y = load_digits(return_X_y=True)
+    return {"X": low + (high - low) * X[:rows] / 16, "y": y[:rows]}
+
+
+def test_the_example_of_gains(example):
+    excess = last_numbers(example("hebbian_gains", digits(400), each=15, passes=8))
+    assert len(excess) == 12
+    assert np.median(excess) < 0.1
+
+
+def test_the_example_of_denoising_digits(example):
+    _, noisy, _, found = last_numbers(example("denoise_digits", digits(700), components=64))
+    assert found < 0.6 * noisy
+
+
+def test_the_example_of_a_photograph(example):
+    image = load_sample_image("flower.jpg")[::5, ::8].mean(axis=2)
+    assert np.all(np.diff(last_numbers(example("denoise_photograph", {"X": image})))[::2] > 1)
+
+
+def test_the_example_of_a_walk(example, rng):
+    X = 10 * np.sin(np.arange(300)[:, None] / 20 + rng.uniform(0, 6, 62))
+    data = {"X": X, "trial": np.ones(300), "feature_names": np.arange(62)}
+    assert last_numbers(example("denoise_walk", data))[0] < 0.6
+
+
+def test_the_example_of_faces(example):
+    _, bicubic, found, _ = last_numbers(
+        example(
+            "upscale_faces",
+            {"X": np.kron(digits(200, 0)["X"].reshape(-1, 8, 8), np.ones((7, 7))).reshape(200, -1)},
+        )
+    )
+    assert found < bicubic
+
+
+def test_the_example_of_clustering(example):
+    assert max(last_numbers(example("cluster_digits", digits(400), passes=(1, 3)))) < 1.6
+
+
+def test_the_example_of_mnist(example):
+    krylov, hebbian = last_numbers(example("embed_mnist", digits(500, 0, 255), schedules=("et",)))
+    assert krylov < hebbian

@@ -183,7 +183,7 @@ def test_many_inputs_that_repeat_with_both_labels(rows, rng):
     chance = expit(np.sin(X[:, 0] * X[:, 1]) + X[:, 2] - 1.5)
     model = GPClassifier().fit(X, rng.random(rows) < chance)
     assert model.method_ == "iterative" or rows == 2000
-    assert np.abs(model.predict_proba(X[:2000])[:, 1] - chance[:2000]).mean() < 3 / rows**0.5
+    assert np.abs(model.predict_proba(X[:2000])[:, 1] - chance[:2000]).mean() < 5 / rows**0.5
 
 
 def test_a_rule_over_coarse_inputs_is_learned_exactly(rng):

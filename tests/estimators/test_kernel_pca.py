@@ -47,7 +47,9 @@ def test_equals_scikit_learn(way, monkeypatch):
     if way == "tiles":
         monkeypatch.setattr(gram, "STORED_ROWS", 0)
     model = KernelPCA(8, kernel=RBF(30.0), solver="dense" if way == "dense" else "auto")
-    Z = model.set_params(memory="16MB" if way == "small budget" else None).fit_transform(X)
+    model.set_params(memory="16MB" if way == "small budget" else None).fit(X)
+    assert_allclose(model.eigenvalues_, theirs.eigenvalues_, rtol=1e-4)
+    Z = model.set_params(tol=1e-4).fit_transform(X)
     assert_allclose(model.eigenvalues_, theirs.eigenvalues_, rtol=1e-6)
     assert_allclose(Z, theirs.transform(X), atol=3e-4)
     assert_allclose(model.transform(new), theirs.transform(new), atol=3e-4)
@@ -209,9 +211,17 @@ def test_model_files_and_no_view_of_the_input(solver, tmp_path):
     assert_allclose(loaded.inverse_transform(expected), model.inverse_transform(expected))
 
 
-def test_too_few_passes_warn():
+def test_too_few_passes_warn(monkeypatch):
+    monkeypatch.setattr(gram, "STORED_ROWS", 0)
     with pytest.warns(ConvergenceWarning, match="short of tol"):
-        KernelPCA(10, max_iter=1).fit(DIGITS)
+        KernelPCA(10, max_iter=1, tol=1e-4).fit(DIGITS)
+
+
+@pytest.mark.parametrize("count", [2, 3, 9])
+def test_the_repeated_eigenvalues_of_a_grid(count):
+    X = np.array(list(np.ndindex(7, 7, 7)), dtype=float)
+    ours, exact = (KernelPCA(count, solver=solver).fit(X) for solver in ("krylov", "dense"))
+    assert_allclose(ours.eigenvalues_, exact.eigenvalues_, rtol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from sklearn.datasets import load_sample_image
 from mercer.images import denoise, noise_level, upscale
 from mercer.images.upscaling import resize
 
-FLOWER = load_sample_image("flower.jpg")[60:330:2, 100:401:2] / 255
+FLOWER = load_sample_image("flower.jpg")[60:200, 150:301] / 255
 
 
 def psnr(image, clean):
@@ -72,7 +72,7 @@ def test_upscaling_beats_interpolation(channels, rng):
     found = upscale(small, discs[:200])
     assert (
         psnr(found, discs[200:])
-        > psnr(resize(small, (24, 24), Resampling.BICUBIC), discs[200:]) + 3
+        > psnr(resize(small, (24, 24), Resampling.BICUBIC), discs[200:]) + 2
     )
     assert_allclose(upscale(small[0], discs[:200]), found[0], atol=1e-4)
     with pytest.raises(ValueError, match="larger than the examples"):

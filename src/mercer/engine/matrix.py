@@ -1,6 +1,6 @@
 """The one object through which models reach kernel values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property, reduce
 from typing import Any
 
@@ -208,11 +208,11 @@ class KernelMatrix:
         """
         tiles, panels = self.tiles, spans(self.shape[1], 512)
 
-        def strip(rows: slice) -> list[Array]:
-            shares = (tiles.attraction(rows, columns, G[rows, columns]) for columns in panels)
-            return reduce(
-                lambda a, b: [x + y for x, y in zip(a, b, strict=True)], shares, [np.float64(0)] * 3
+        def strip(rows: slice) -> tuple[Array, ...]:
+            shares: Iterator[tuple[Array, ...]] = (
+                tiles.attraction(rows, columns, G[rows, columns]) for columns in panels
             )
+            return reduce(lambda a, b: tuple(x + y for x, y in zip(a, b, strict=True)), shares)
 
         parts = zip(*self.resources.map(strip, spans(self.shape[0], 256)), strict=True)
         value, gradient, slope = map(np.concatenate, parts)

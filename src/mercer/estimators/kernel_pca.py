@@ -31,7 +31,7 @@ class KernelPCA(
     kernel : Kernel or str, default=None
         RBF by default. A length scale that is left out comes from the data, and a variance is 1.
     solver : {"auto", "dense", "krylov", "hebbian"}, default="auto"
-    tol : float, default=0.01
+    tol : float, default=0.015
         The eigenvectors' relative residual. Eigenvalues are off by less than its square.
     max_iter : int, default=200
         The most passes over the kernel matrix.
@@ -79,7 +79,7 @@ class KernelPCA(
         *,
         kernel: Kernel | str | None = None,
         solver: str = "auto",
-        tol: float = 0.01,
+        tol: float = 0.015,
         max_iter: int = 200,
         schedule: str = "et*",
         eta0: float | None = None,

@@ -20,6 +20,8 @@ LARGEST = 1e100  # squares of squares must stay finite
 
 def check_rows(estimator: Any, X: Any, reset: bool) -> Rows:
     """X as finite float64: an array, or CSR if it is sparse and has many columns."""
+    if type(X) is np.ndarray and X.dtype == np.float32:
+        X = X.astype(float)
     plain = _is_plain(X, 2)
     if not plain:
         _refuse_text(X)

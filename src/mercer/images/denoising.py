@@ -20,7 +20,7 @@ PATCH, STRIDE = 7, 2
 REGION = 256  # the side of a part that is denoised on its own
 GROUP_PATCHES, FITTED_PATCHES = 600, 400
 COARSE = 8  # the leading linear components of patches, which noise disturbs least
-WIDTH = 5.0  # the length scale, over the group's spread
+WIDTH = 5.0  # the length scale, over the spread of a group that holds only noise
 EDGE = 0.9  # of the largest eigenvalue that noise would give; components just under it hold signal
 MOST_RANK = 48  # beyond the patches' own size
 NOISE_PATCHES = 30_000
@@ -30,8 +30,9 @@ def denoise(image: Any, noise: float | None = None, *, n_jobs: int | None = None
     """Remove independent noise from an image, (height, width) or (height, width, channels).
 
     `noise` is its standard deviation in the image's units, by default `noise_level(image)`.
-    Similar patches are grouped. Each group's kernel takes its width from the group's spread, and
-    keeps the components that noise alone would not give. The result has the image's type.
+    Similar patches are grouped. Each group's kernel takes its width from the group's spread beside
+    the noise, and keeps the components that noise alone would not give. The result has the image's
+    type.
     """
     original, pixels, sources = _checked(image)
     noise = _noise_level(pixels) if noise is None else noise and check_positive(noise, "noise")
@@ -152,7 +153,8 @@ def _denoise_group(X: Array) -> tuple[Array, int]:
         return X, width
     if spread < 1e-6:
         return X, 0
-    kernel = RBF(WIDTH * spread**0.5, 1.0)
+    # Far above the noise, what a pre-image loses to the kernel's bend would show.
+    kernel = RBF(WIDTH * (spread * np.clip(spread / width, 1, 30)) ** 0.5, 1.0)
     gram, count = Centred(kernel, fitted, SERIAL, single=False), min(n - 1, width + MOST_RANK)
     model = components.record(gram, components.solve_dense(gram, count), count)
     # To first order the kernel is linear, and noise has Marchenko and Pastur's eigenvalues.

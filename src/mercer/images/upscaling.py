@@ -10,7 +10,7 @@ from mercer.estimators.kernel_pca import KernelPCA
 from mercer.images.pixels import check_pixels, like
 from mercer.kernels import RBF
 
-COMPONENTS, ROUNDS = 200, 3
+COMPONENTS = 200
 WIDTH = 3.0  # the length scale, over the examples' spread
 
 
@@ -39,29 +39,42 @@ def upscale(
         raise ValueError(
             f"the images, {small.shape[1:3]}, are larger than the examples, {sharp.shape[1:3]}"
         )
+    # The pre-image invents some of its detail. Examples held out show how much of it to believe.
+    held, share = sharp[len(sharp) - min(len(sharp) // 5, 100) :], 0.5
+    if len(held):
+        reduced = resize(held, small.shape[1:3], Image.Resampling.BOX)
+        plain, detail = _estimate(reduced, sharp[: -len(held)], n_components, n_jobs)
+        share = np.clip(np.vdot(held - plain, detail) / (np.vdot(detail, detail) or 1), 0, 1)
+    plain, detail = _estimate(small, sharp, n_components, n_jobs)
+    large = plain + share * detail
+    return like(large if given.ndim == sharp.ndim else large[0], given)
+
+
+def _estimate(
+    small: Array, sharp: Array, count: int | None, n_jobs: int | None
+) -> tuple[Array, Array]:
+    """The images enlarged smoothly, and the detail that their pre-images add."""
     X = sharp.reshape(len(sharp), -1)
     kernel = RBF(WIDTH * float(X.var(axis=0).sum()) ** 0.5 or 1.0)
-    count = min(COMPONENTS, len(X) - 1) if n_components is None else n_components
+    count = min(COMPONENTS if count is None else count, len(X) - 1)
     model = KernelPCA(count, kernel=kernel, n_jobs=n_jobs).fit(X)
 
     def agree(large: Array) -> Array:
-        """Add back what the estimate misses at the image's own resolution."""
+        """Add back what the estimate misses at the images' own resolution."""
         for _ in range(3):
             missed = small - resize(large, small.shape[1:3], Image.Resampling.BOX)
             large = large + resize(missed, sharp.shape[1:3], Image.Resampling.BICUBIC)
         return large
 
-    large = agree(np.zeros((len(small), *sharp.shape[1:])))
-    for _ in range(ROUNDS):
-        large = agree(model.denoise(large.reshape(len(large), -1)).reshape(large.shape))
-    return like(large if given.ndim == sharp.ndim else large[0], given)
+    plain = agree(np.zeros((len(small), *sharp.shape[1:])))
+    return plain, agree(model.denoise(plain.reshape(len(plain), -1)).reshape(plain.shape)) - plain
 
 
 def resize(stack: Array, shape: tuple[int, ...], method: Image.Resampling) -> Array:
     """Each channel of each image in a stack."""
     planes = np.moveaxis(stack.reshape(*stack.shape[:3], -1), 3, 1).astype(np.float32)
-    out = np.array(
-        [[Image.fromarray(plane).resize(shape[::-1], method) for plane in each] for each in planes],
-        float,
-    )
-    return np.moveaxis(out, 1, 3).reshape(len(stack), *shape, *stack.shape[3:])
+    out = np.empty((len(stack), *shape, planes.shape[1]))
+    for image, channel in np.ndindex(planes.shape[:2]):
+        plane = Image.fromarray(planes[image, channel]).resize((shape[1], shape[0]), method)
+        out[image, ..., channel] = np.asarray(plane)
+    return out.reshape(len(stack), *shape, *stack.shape[3:])

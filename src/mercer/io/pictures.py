@@ -60,7 +60,9 @@ def read_picture(path: Path) -> Picture:
             raise ValueError(f"{path} is not an image") from None
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
             raise ValueError(f"{path} cannot be used: {error}") from error
-    details = {key: image.info[key] for key in ("icc_profile", "dpi") if key in image.info}
+    details: dict[str, Any] = {
+        key: image.info[key] for key in ("icc_profile", "dpi") if key in image.info
+    }
     if image.mode in ("I", "F") or image.mode.startswith("I;16"):
         pixels = np.asarray(image)
         return Picture(pixels.astype(pixels.dtype.newbyteorder("=")), None, details)

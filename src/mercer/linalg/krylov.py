@@ -8,6 +8,7 @@ import numpy as np
 from mercer.arrays import Array
 from mercer.engine.resources import Resources
 
+BAND, TIE = 2, 2e-3
 MOST_BLOCKS = 12  # in the basis; then it restarts from the best vectors
 
 
@@ -38,7 +39,7 @@ def block_krylov(
     found = Subspace(np.empty(0), projected[:0, :0], basis[:0], images[:0], np.empty(0))
     while True:
         with resources.threaded_blas(size * width // 100):
-            block = _orthonormal(block, basis[:used])[: len(basis) - used]
+            block = orthonormal(block, basis[:used])[: len(basis) - used]
         if len(block) == 0:  # the span is invariant
             return found._replace(residuals=0 * found.residuals)
         new, used = slice(used, used + len(block)), used + len(block)
@@ -62,11 +63,45 @@ def block_krylov(
             )
 
 
-def _orthonormal(block: Array, basis: Array) -> Array:
+def centred_lanczos(
+    K: Array, count: int, tol: float, rng: np.random.Generator
+) -> tuple[Array, Array, Array, Array] | None:
+    """For a small stored K, centred: the leading values, vectors and images, and K's row means.
+
+    Two vectors at a time take a fraction of the products that a block does, but can miss the third
+    copy of an eigenvalue. So it gives up, with None, if two are nearly equal, or if it is slow.
+    """
+    from mercer.linalg.loops import lanczos_steps
+
+    size, used, stop = len(K), 0, 2 * count + 16
+    basis, images = np.empty((2, min(size // 2, 6 * count + 60), size))
+    basis[0], basis[1 : 1 + BAND] = (
+        1,
+        rng.standard_normal((BAND, size)),
+    )  # the first centres the rest
+    while stop <= len(basis):
+        lanczos_steps(K, basis, images, used, stop, BAND)
+        Q, Y = basis[1:stop], images[1:stop]
+        if not np.isfinite(projected := Y @ Q.T).all():
+            break
+        values, rotation = (each[..., : -count - 1 : -1] for each in np.linalg.eigh(projected))
+        vectors, Z = rotation.T @ Q, rotation.T @ Y
+        Z -= Z.sum(axis=1, keepdims=True) / size
+        residuals = Z - values[:, None] * vectors
+        if values[-1] <= 0 or np.any(values[1:] > (1 - TIE) * values[:-1]):
+            break
+        if np.all(np.vecdot(residuals, residuals) <= (tol * values) ** 2):
+            return values, vectors, Z, images[0] / size**0.5
+        used, stop = stop, stop + 4 + stop // 5
+    return None
+
+
+def orthonormal(block: Array, basis: Array) -> Array:
     """Orthonormal rows for what the block adds to the basis. Directions that vanish are dropped."""
     block = block / np.sqrt(np.vecdot(block, block) + 1e-300)[:, None]
     for least in (1e-12, 0.1):
-        block -= block @ basis.T @ basis
+        if len(basis):
+            block -= block @ basis.T @ basis
         values, vectors = np.linalg.eigh(block @ block.T)
         kept = np.flatnonzero(values > least)[::-1]
         block = (vectors[:, kept] / np.sqrt(values[kept])).T @ block

@@ -139,3 +139,30 @@ def squares_below_diagonal(L: Array, out: Array) -> None:
     for i in range(len(L)):
         for j in range(i):
             out[j] += np.float64(L[i, j]) ** 2
+
+
+@njit(**OPTIONS)
+def lanczos_steps(K: Array, basis: Array, images: Array, start: int, stop: int, band: int) -> None:
+    """Fill these rows of the basis, each from the image `band` rows back, and their images."""
+    size, vector = len(K), np.empty(len(K), K.dtype)
+    for row in range(start, stop):
+        new = basis[row]
+        for j in range(size if row > band else 0):
+            new[j] = images[row - band, j]
+        for _ in range(2):
+            for earlier in range(row):
+                share = 0.0
+                for j in range(size):
+                    share += basis[earlier, j] * new[j]
+                for j in range(size):
+                    new[j] -= share * basis[earlier, j]
+            square = 0.0
+            for j in range(size):
+                square += new[j] ** 2
+            for j in range(size):
+                vector[j] = new[j] = new[j] / np.sqrt(square)
+        for i in range(0, size, 2):  # two rows share each load of the vector
+            other, first, second = min(i + 1, size - 1), K.dtype.type(0), K.dtype.type(0)
+            for j in range(size):
+                first, second = first + K[i, j] * vector[j], second + K[other, j] * vector[j]
+            images[row, i], images[row, other] = first, second

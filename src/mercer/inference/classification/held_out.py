@@ -74,7 +74,7 @@ class Tuner:
         while 0 < len(self.moves) < MOST_HALVINGS and self.shorten(0.0):
             pass
         if self.moves:
-            # Errors rise steeply below the best scale, so half a step towards the better side helps.
+            # Errors rise steeply below the best scale, so a half step to the better side helps.
             longer, shorter = self.scores[len(self.moves) - 1], self.scores[-1]
             factor = 2 ** (0.5 if longer < shorter else -0.5)
             self._accept(lambda kernel: _scaled(kernel, "lengthscale", factor), 0.0)

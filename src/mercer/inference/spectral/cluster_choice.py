@@ -1,6 +1,5 @@
 """Choose the kernel's width for clustering, and the number of clusters, on a sample of the rows."""
 
-
 import numpy as np
 
 from mercer.arrays import Array, Rows, squared_norms

@@ -60,7 +60,9 @@ def _krylov_pairs(gram: Normalised, count: int, settings: Settings) -> tuple[Arr
         stop = settings.report("solving", f"residual {reached:.3g}, tol {settings.tol:g}")
         return stop or reached <= settings.tol or gram.passes > settings.most_passes
 
-    start = gram.start(gram.width(count + 4), np.random.default_rng(settings.seed))
+    start = gram.start(
+        gram.width(count + 4), np.random.default_rng(settings.seed), settings.most_passes
+    )
     found = block_krylov(gram.multiply, start, enough, gram.resources)
     return (
         found.values[:count],

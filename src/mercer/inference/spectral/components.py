@@ -11,9 +11,10 @@ from mercer.engine.resources import Resources
 from mercer.inference.progress import Report
 from mercer.inference.spectral.gram import SINGLE_ERROR, STORED_ROWS, Centred
 from mercer.kernels import Kernel
-from mercer.linalg.krylov import Subspace, block_krylov
+from mercer.linalg.krylov import Subspace, block_krylov, centred_lanczos
 
-CHEAP_ROWS = 5000  # with fewer, passes cost so little that the solve goes beyond tol
+LANCZOS_ROWS, LANCZOS_COUNT = 2000, 25
+CHEAP = 0.2  # with a stored matrix, passes cost so little that the solve goes beyond tol
 
 
 class Settings(NamedTuple):
@@ -116,11 +117,18 @@ def solve_dense(gram: Centred, count: int) -> Pairs:
     return Pairs(values, vectors / root, vectors * root)
 
 
-def solve_krylov(
-    gram: Centred, count: int, settings: Settings, start: Array | None = None
-) -> Pairs:
-    tol, reached = settings.tol * min(1.0, gram.size / CHEAP_ROWS) ** 2, 0.0
-    first = gram.passes
+def solve_krylov(gram: Centred, count: int, settings: Settings) -> Pairs:
+    tol, reached = settings.tol * (1 if gram.stored is None else CHEAP), 0.0
+    rng = np.random.default_rng(settings.seed)
+    small = 8 * count + 32 <= gram.size <= LANCZOS_ROWS and count <= LANCZOS_COUNT
+    if (
+        small
+        and gram.stored is not None
+        and tol > 0
+        and (quick := centred_lanczos(gram.stored, count, tol / 3, rng))
+    ):
+        values, vectors, Z, gram.means = quick
+        return Pairs(values, vectors / np.sqrt(values)[:, None], Z / np.sqrt(values)[:, None])
 
     def enough(found: Subspace) -> bool:
         nonlocal reached
@@ -129,8 +137,8 @@ def solve_krylov(
         stop = settings.report("solving", f"residual {reached:.3g}, tol {settings.tol:g}")
         return stop or reached <= tol or gram.passes - first >= settings.most_passes
 
-    if start is None:
-        start = gram.start(gram.width(count), np.random.default_rng(settings.seed))
+    first = gram.passes
+    start = gram.start(gram.width(count), rng, settings.most_passes)
     start -= start.mean(axis=1, keepdims=True)
     found = block_krylov(gram.multiply, start, enough, gram.resources)
     # The Nystroem approximation on this subspace is a step ahead of its Ritz pairs, at no cost.

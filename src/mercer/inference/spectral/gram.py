@@ -9,12 +9,14 @@ from mercer.arrays import Array, Rows, spans
 from mercer.engine.matrix import KernelMatrix
 from mercer.engine.resources import Resources
 from mercer.kernels import Kernel
+from mercer.linalg.krylov import orthonormal
 from mercer.linalg.pivoted import pivoted_cholesky
 
 STORED_ROWS = 4000
 KEPT_TILES = 10**9  # bytes
 SINGLE_ERROR = 1e-5
-RANK_PER_VECTOR = 8  # of the factor that gives a start
+POWER_ROUNDS = 2
+RANK_PER_VECTOR = 10  # of the factor that gives a start
 
 
 class Gram:
@@ -34,7 +36,7 @@ class Gram:
     def diagonal(self) -> Array:
         return self.matrix.diagonal()
 
-    @property
+    @cached_property
     def noise(self) -> float:
         """About how far rounding moves the product with a unit vector."""
         return (
@@ -79,15 +81,20 @@ class Gram:
     def width(self, count: int) -> int:
         """Of a block. Where a pass computes the kernel anew, a wide one costs little more."""
         narrow = self.stored is not None
-        return min(self.size, count + max(4, count // 4) if narrow else max(2 * count, count + 32))
+        return min(self.size, count + min(count + 5, 13) if narrow else max(2 * count, count + 32))
 
     def transform_factor(self, F: Array) -> None:
         """Turn a factor of K into one of this matrix."""
 
-    def start(self, width: int, rng: np.random.Generator) -> Array:
+    def start(self, width: int, rng: np.random.Generator, most_passes: int) -> Array:
         """Vectors near the leading ones."""
         if self.stored is not None:
-            return rng.standard_normal((width, self.size))
+            # Here a product costs less than a step of the solver, so a few come first.
+            V = rng.standard_normal((width, self.size))
+            for _ in range(min(POWER_ROUNDS, (most_passes - 1) // 2)):
+                better = orthonormal(self.multiply(self.multiply(V)), V[:0])
+                V[: len(better)] = better
+            return V
         rank = min(RANK_PER_VECTOR * width, self.size, self.resources.memory // (24 * self.size))
         F = pivoted_cholesky(self.matrix, max(rank, 1), rng)[0]
         self.transform_factor(F)
@@ -168,12 +175,12 @@ class Normalised(Gram):
         degrees = sums - self.diagonal
         if degrees.min() < -1e-3 * np.abs(sums).max():
             raise ValueError("clustering needs a kernel whose values are positive, such as RBF")
-        floor = min(2 * peak, 0.2 * float(np.median(degrees)))
+        floor = min(2 * peak, 0.5 * float(np.median(degrees)))
         self.scale = np.maximum(degrees, max(floor, 1e-3 * peak, 1e-30)) ** -0.5
         self.own = self.diagonal * self.scale**2
         self.shift = float(self.own.max())
 
-    @property
+    @cached_property
     def noise(self) -> float:
         return super().noise * float(self.scale.min()) ** 2
 

@@ -7,6 +7,7 @@ K' is divided by its mean diagonal, which frees the gains of the kernel's scale.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -72,13 +73,10 @@ def advance(
     values = np.linalg.norm(Z, axis=1) / np.linalg.norm(state.A, axis=1)
     values, old = np.maximum(values, 1e-6 * values.max()), len(both)
 
-    def gather(columns: slice) -> tuple[Array, Array | None]:
-        R = gram.block(rows, columns)
-        if not gains.meta:
-            return R, None
+    def products(panel: tuple[slice, Array]) -> Array:
+        (columns, R), own = panel, both[:, panel[0]]
         with np.errstate(all="ignore"):
-            own = both[:, columns]
-            return R, np.hstack([own @ Z[:, columns].T, own.astype(R.dtype) @ R.T / unit])
+            return np.hstack([own @ Z[:, columns].T, own.astype(R.dtype) @ R.T / unit])
 
     def update(panel: tuple[slice, Array]) -> None:
         columns, R = panel
@@ -88,23 +86,27 @@ def advance(
                 small[:r, :r] @ Z[:, columns] + (small[:r, old:] / unit).astype(R.dtype) @ R
             )
 
-    for part in spans(len(order), block):
-        rows = order[part]
-        tiles, products = zip(*gram.resources.map(gather, panels), strict=True)
+    parts = spans(len(order), block)
+    # The threads are ahead with the next block's tiles while this one's steps run.
+    stream = gram.resources.map(
+        lambda job: gram.block(order[job[0]], job[1]), list(product(parts, panels))
+    )
+    for part in parts:
+        rows, tiles = order[part], [(columns, next(stream)) for columns in panels]
         # The rows of W K' W' for A and for the block, where W is A, B and the block's unit rows
         G = np.zeros((r + len(rows), old + len(rows)))
         G[:r, old:] = Z[:, rows]
-        for columns, R in zip(panels, tiles, strict=True):
+        for columns, R in tiles:
             inside = np.flatnonzero((columns.start <= rows) & (rows < columns.stop))
             G[r:, old + inside] = R[:, rows[inside] - columns.start] / unit
         if gains.meta:
-            G[:, :old] = np.sum(products, axis=0).T
+            G[:, :old] = np.sum(list(gram.resources.map(products, tiles)), axis=0).T
         small = np.eye(old, old + len(rows))
         rates = gains.at(state.passes + np.arange(part.start, part.stop) / gram.size, values)
         steps(small[:r], small[r:], G[:r], rho, G[r:], rates, gains.mu or 0.0)
         if not np.abs(small).max() < LARGEST:
             return None
-        gram.resources.run(update, list(zip(panels, tiles, strict=True)))
+        gram.resources.run(update, tiles)
         both[:, rows] += small[:, old:]
     gram.passes += 1
     return (
@@ -151,7 +153,8 @@ def solve(
     if unit * n <= gram.noise:  # all rows are the same
         return Run(Pairs(np.empty(0), A[:0], Z[:0]), gains, [])
     state = State(A, Z / unit, np.zeros((count * gains.meta, n)), np.zeros(count))
-    gains, errors = tune(gram, state, gains, rng.permutation(n)), []
+    gains = tune(gram, state, gains, rng.permutation(n))
+    errors: list[float] = []
     earlier, pairs = state, _rotate(state, unit, gram.noise)._replace(reached=np.inf)
     while state.passes < settings.most_passes:
         if (new := advance(gram, state, gains, rng.permutation(n))) is None:

@@ -27,7 +27,7 @@ def find(
     index = Neighbours(model.projections) if Y.shape[1] else None
     sample = dense(model.X[:: max(1, model.X.shape[0] // 500)])
     spread = np.sqrt(sample.var(axis=0).sum()) or 1.0
-    scale = getattr(model.kernel, "lengthscale", None)
+    scale = np.asarray(getattr(model.kernel, "lengthscale", 1.0))
     metric = np.ones(sample.shape[1])
     if np.shape(scale) == metric.shape:  # steps are measured in length scales
         metric = np.square(scale)
