@@ -58,6 +58,10 @@ def test_released_files_open_whole(path):
     expected = json.loads((RELEASED / "predictions.json").read_text())[path.stem]
     model = load(path)
     queries = TABLE if "pipeline" in path.stem else [[0.3, -0.2], [1.0, 2.0]]
+    if isinstance(expected, dict):  # by the name of each method
+        for name, values in expected.items():
+            assert_allclose(getattr(model, name)(queries), values, rtol=1e-5, atol=1e-7)
+        return
     assert_allclose(model.predict(queries, return_std=True), expected, rtol=1e-6)
     if "pipeline" not in path.stem:
         model.partial_fit(queries, np.array(expected[0]) + 1)

@@ -1,5 +1,6 @@
 """Read a table's target: as numbers to regress on, or as classes."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -77,7 +78,8 @@ def _keys(labels: pd.Series, beside: pd.Series | None = None) -> Array:
 
 
 def _spelling(cell: Any) -> str:
-    return f"{cell:.15g}" if isinstance(cell, float) else " ".join(str(cell).split())
+    text = f"{cell:.15g}" if isinstance(cell, float) else " ".join(str(cell).split())
+    return unicodedata.normalize("NFC", text)
 
 
 def _known(y: pd.Series, known: Array) -> pd.Series:

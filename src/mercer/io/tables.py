@@ -180,6 +180,9 @@ def _refuse_remarks(table: pd.DataFrame) -> None:
     last = table.iloc[-1].dropna()
     if TOTAL.fullmatch(fold(last.iloc[0])) and (table[last.index[0]] == last.iloc[0]).sum() == 1:
         raise ValueError(f"line {table.index[-1]} is a row of totals, not data; remove it")
+    alone = table.shape[1] > 2 and last.index.tolist() == [table.columns[0]]
+    if alone and isinstance(last.iloc[0], str) and (table.count(axis=1) == 1).sum() == 1:
+        raise ValueError(f"line {table.index[-1]} holds a note, not data; remove it")
     first = table.iloc[0].dropna()
     if len(first) > 1 and not any(str(cell).strip("- ") for cell in first):
         raise ValueError(f"line {table.index[0]} holds only dashes, not data; remove it")
