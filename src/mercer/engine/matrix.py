@@ -106,14 +106,15 @@ class KernelMatrix:
         tiles = self.tiles
         vectors = V.reshape(len(V), -1)
         scale = np.abs(vectors).max(axis=0, initial=1e-300)  # float32 has a narrow range
-        vectors = (vectors / scale).astype(tiles.dtype, copy=False)
+        vectors = np.divide(vectors, scale, out=np.empty(vectors.shape, tiles.dtype))
         out = np.zeros((self.shape[0], vectors.shape[1]))
         strips = spans(self.shape[0], tiles.height)[::-1]
         results = self.resources.map(lambda rows: self._multiply(rows, vectors), strips)
         for rows, (own, mirrored) in zip(strips, results, strict=True):
             out[rows] += own
             out[: len(mirrored)] += mirrored
-        return (out * scale).reshape(self.shape[0], *V.shape[1:])
+        out *= scale
+        return out.reshape(self.shape[0], *V.shape[1:])
 
     def _multiply(self, rows: slice, V: Array) -> tuple[Array, Array]:
         """One strip's product. If K is symmetric, tiles left of the diagonal serve twice."""

@@ -1,5 +1,6 @@
 """Kernel principal component analysis."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -177,6 +178,8 @@ class KernelPCA(
             settings = Settings(resources, report, seed, tol, most)
             found = pca.fit(kernel, X, count, solver, gains, bool(self.track_error), settings)
         model, Z = found.components, found.projections
+        if model.X is X and validation.may_alias(X, given):
+            model = replace(model, X=X.copy())
         if self.n_components is None:
             count = max(1, int(np.count_nonzero(model.eigenvalues)))
             model, Z = model.leading(count), Z[:, :count]

@@ -36,6 +36,13 @@ def check_rows(estimator: Any, X: Any, reset: bool) -> Rows:
     return X
 
 
+def may_alias(X: Rows, given: Any) -> bool:
+    """Whether checked rows may still be the caller's memory, and are not a conversion of it."""
+    if isinstance(given, np.ndarray):
+        return np.may_share_memory(X, given)
+    return not sparse.issparse(given)
+
+
 def check_queries(estimator: Any, X: Any) -> Rows:
     check_is_fitted(estimator)
     return check_rows(estimator, X, reset=False)

@@ -43,7 +43,9 @@ def block_krylov(
         if len(block) == 0:  # the span is invariant
             return found._replace(residuals=0 * found.residuals)
         new, used = slice(used, used + len(block)), used + len(block)
-        basis[new], images[new] = block, multiply(block)
+        basis[new] = block
+        del block  # with many rows, each block of vectors counts
+        images[new] = multiply(basis[new])
         with resources.threaded_blas(size * width // 100):
             Q, Y = basis[:used], images[:used]
             projected[new, :used] = images[new] @ Q.T

@@ -49,7 +49,7 @@ class Gram:
     def multiply(self, V: Array) -> Array:
         self.passes += 1
         if (K := self.stored) is None:
-            return (self.matrix @ np.ascontiguousarray(V.T)).T
+            return (self.matrix @ V.T).T
         columns = np.ascontiguousarray(V.T, K.dtype)
         parts = self.resources.map(lambda rows: K[rows] @ columns, spans(self.size, 800))
         return np.concatenate(list(parts), dtype=float).T
@@ -119,13 +119,14 @@ class Centred(Gram):
         return Gram.multiply(self, np.ones((1, self.size)))[0] / self.size
 
     def multiply(self, V: Array) -> Array:
-        V = V - V.mean(axis=1, keepdims=True)
-        if "means" in vars(self):
-            out = super().multiply(V)
-        else:  # they ride along
-            out = super().multiply(np.vstack([V, np.ones(self.size)]))
+        # The first time, a vector of ones rides along for the means.
+        centred = np.ones((len(V) + ("means" not in vars(self)), self.size))
+        np.subtract(V, V.mean(axis=1, keepdims=True), out=centred[: len(V)])
+        out = super().multiply(centred)
+        if len(out) > len(V):
             out, self.means = out[:-1], out[-1] / self.size
-        return out - out.mean(axis=1, keepdims=True)
+        out -= out.mean(axis=1, keepdims=True)
+        return out
 
     @cached_property
     def _halves(self) -> Array:

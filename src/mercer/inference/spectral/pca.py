@@ -1,6 +1,5 @@
 """One kernel PCA from rows: choose the solver and the precision."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -87,6 +86,4 @@ def fit(
     if run is not None and track:
         exact = components.solve_krylov(gram, count, settings._replace(tol=1e-4, most_passes=100))
         least = max(gram.squared_norm - exact.values @ exact.values, 0) ** 0.5
-    del gram  # its memory is free before the rows are copied
-    result = replace(result, X=X.copy())
     return Fit(result, result.projections.copy(), solver, passes, pairs.reached, run, least)
