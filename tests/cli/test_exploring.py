@@ -72,6 +72,7 @@ def test_cluster(option, table):
         lambda table: "Moons,,\n,,\n" + table.to_csv(index=False) + ",,\n",
         lambda table: table.to_csv(sep=" ", index=False),
         lambda table: table.set_axis(range(3), axis=1).to_csv(index=False),
+        lambda table: table.set_axis(["a", 2019, 2020], axis=1).to_csv(index=False),
         lambda table: table.rename(columns={"a": ""}).to_csv(index=False),
     ],
 )

@@ -118,3 +118,8 @@ def test_model_files(tmp_path):
     save(model, tmp_path / "model")
     loaded = load(tmp_path / "model")
     assert_array_equal([loaded.labels_, loaded.predict(MOONS[0])], [model.labels_] * 2)
+
+
+def test_too_many_clusters_are_refused(rng):
+    with pytest.raises(ValueError, match="limit of 1,000"):
+        SpectralClustering(1001).fit(rng.normal(size=(2000, 2)))

@@ -16,6 +16,7 @@ from mercer.inference.spectral.clustering import Clusters
 from mercer.inference.spectral.components import Settings
 from mercer.kernels import RBF, Kernel
 
+MOST_CLUSTERS = 1000
 MOST_ROWS = 20_000  # the rest are assigned as new rows are
 
 
@@ -25,7 +26,7 @@ class SpectralClustering(CallbackSupportMixin, ClusterMixin, BaseEstimator):
     Parameters
     ----------
     n_clusters : int, default=None
-        By default the clearest number from 2 to 12.
+        At most 1,000. By default the clearest number from 2 to 12.
     kernel : Kernel or str, default=None
         RBF by default. A length scale that is left out is the one that gives the clearest clusters.
     solver : {"auto", "dense", "krylov", "hebbian"}, default="auto"
@@ -106,6 +107,8 @@ class SpectralClustering(CallbackSupportMixin, ClusterMixin, BaseEstimator):
                 f"{count} clusters need as many distinct rows, and X has {len(distinct)} among "
                 f"n_samples={rows.shape[0]}"
             )
+        if (count or 1) > MOST_CLUSTERS:
+            raise ValueError(f"{count:,} clusters are more than the limit of {MOST_CLUSTERS:,}")
         with reserve(self.memory, self.n_jobs) as resources:
             rows, report = densified(rows, resources.memory), Reporter(self, X, None)
             kernel = widths.resolve(given, rows, getattr(self, "feature_names_in_", None), seed)
@@ -113,7 +116,7 @@ class SpectralClustering(CallbackSupportMixin, ClusterMixin, BaseEstimator):
             sample = rows[distinct[: cluster_choice.sample_size(count)]]
             kernel, count = cluster_choice.choose(kernel, scales, sample, count, resources)
             # Copies would cling to each other, and to nothing else.
-            fitted = distinct[: max(MOST_ROWS, 2 * count)]
+            fitted = distinct[: MOST_ROWS]
             settings = Settings(resources, report, seed, tol, most)
             solver = pca.choose_solver(solver, len(fitted), count, resources)
             model, passes, reached = clustering.fit(kernel, rows[fitted], count, solver, settings)

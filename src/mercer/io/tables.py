@@ -149,11 +149,8 @@ def _guess_header(lines: list[str]) -> tuple[str, int, list[str]]:
     steps = np.diff(values[np.isfinite(values)])
     # Years and wavelengths are names, and come in order.
     ordered = len(steps) > 3 and (np.all(steps > 0) or np.all(steps < 0))
-    if (
-        2 * np.isfinite(values).sum() >= len(values)
-        and not ordered
-        and not np.array_equal(values, np.arange(len(values)))
-    ):
+    counted = len(steps) > 0 and np.all(steps == 1)
+    if 2 * np.isfinite(values).sum() >= len(values) and not (ordered or counted):
         raise ValueError(
             f"line {line} holds numbers where the columns' names should be; add a header"
         )

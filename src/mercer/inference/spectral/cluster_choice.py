@@ -17,7 +17,7 @@ LEAST_SIZE = 0.05  # of a cluster, relative to the average
 
 
 def sample_size(count: int | None) -> int:
-    return max(SAMPLE_ROWS, min(20 * (count or 0), 2000), 2 * (count or 0))
+    return max(SAMPLE_ROWS, min(20 * (count or 0), 2000))
 
 
 def choose(
