@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import estimator_checks
 
 from mercer import KernelPCA, load, save
+from mercer.estimators import kernel_pca
 from mercer.inference.spectral import gram, pca
 from mercer.kernels import RBF, Linear, Matern, NeuralNetwork, Polynomial, RationalQuadratic
 
@@ -239,3 +240,13 @@ def test_the_repeated_eigenvalues_of_a_grid(count):
 def test_errors(arguments, message):
     with pytest.raises(ValueError, match=message):
         KernelPCA(**arguments).fit(DIGITS)
+
+
+def test_large_float32_rows_are_kept_so_at_no_loss(monkeypatch):
+    X = (DIGITS[:100] / 3).astype(np.float32)
+    wide = KernelPCA(5).fit(X)
+    monkeypatch.setattr(kernel_pca, "LARGE_ENTRIES", 0)
+    narrow = KernelPCA(5).fit(X)
+    assert narrow.components_.X.dtype == np.float32
+    assert_allclose(narrow.transform(X), wide.transform(X), atol=1e-12)
+    assert_allclose(narrow.denoise(X), wide.denoise(X), atol=1e-3)

@@ -116,7 +116,7 @@ class SpectralClustering(CallbackSupportMixin, ClusterMixin, BaseEstimator):
             sample = rows[distinct[: cluster_choice.sample_size(count)]]
             kernel, count = cluster_choice.choose(kernel, scales, sample, count, resources)
             # Copies would cling to each other, and to nothing else.
-            fitted = distinct[: MOST_ROWS]
+            fitted = distinct[:MOST_ROWS]
             settings = Settings(resources, report, seed, tol, most)
             solver = pca.choose_solver(solver, len(fitted), count, resources)
             model, passes, reached = clustering.fit(kernel, rows[fitted], count, solver, settings)

@@ -15,9 +15,10 @@ from mercer.estimators.reporting import Reporter, warn_if_short
 from mercer.inference.spectral import hebbian, pca, preimages, widths
 from mercer.inference.spectral.components import Components, Settings
 from mercer.inference.spectral.gram import STORED_ROWS, Centred
-from mercer.kernels import RBF, Kernel
+from mercer.kernels import RBF, Kernel, Radial
 
 PREIMAGE_TOL = 1e-5
+LARGE_ENTRIES = 10**7
 
 
 class KernelPCA(
@@ -175,6 +176,8 @@ class KernelPCA(
         with reserve(self.memory, self.n_jobs) as resources:
             X, report = densified(X, resources.memory), Reporter(self, given, None)
             kernel = widths.resolve(kernel, X, getattr(self, "feature_names_in_", None), seed)
+            if isinstance(kernel, Radial) and _is_large_and_single(given):
+                X = X.astype(np.float32)  # it loses nothing, and the kernel widens each tile
             settings = Settings(resources, report, seed, tol, most)
             found = pca.fit(kernel, X, count, solver, gains, bool(self.track_error), settings)
         model, Z = found.components, found.projections
@@ -234,3 +237,7 @@ class KernelPCA(
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _is_large_and_single(X: Any) -> bool:
+    return isinstance(X, np.ndarray) and X.size > LARGE_ENTRIES and np.can_cast(X.dtype, np.float32)

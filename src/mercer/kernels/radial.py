@@ -75,7 +75,7 @@ class Radial(Scaled):
         factor = 1 / self.lengthscale
         if X.shape[1] > NARROW and not (is_dense(X) and is_dense(Z)):
             return scale_columns(X, factor), scale_columns(Z, factor)
-        origin = dense(Z[:16]).sum(axis=0) / min(Z.shape[0], 16)
+        origin = dense(Z[:16]).sum(axis=0, dtype=float) / min(Z.shape[0], 16)
 
         def moved(rows: Rows) -> Array:
             out = np.empty(rows.shape, dtype)
