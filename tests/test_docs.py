@@ -105,7 +105,7 @@ def digits(rows, low=-1, high=1):
 
 
 def test_the_example_of_gains(example):
-    excess = last_numbers(example("hebbian_gains", digits(400), each=15, passes=8))
+    excess = last_numbers(example("hebbian_gains", digits(400), each=40, passes=25))
     assert len(excess) == 12
     assert np.median(excess) < 0.1
 
