@@ -17,6 +17,11 @@ def dense(X: Rows) -> Array:
     return X if is_dense(X) else X.toarray()
 
 
+def dense_like(X: Rows, other: Rows) -> Rows:
+    """As an array if `other` is one: the compiled tiles need both sides dense."""
+    return dense(X) if is_dense(other) else X
+
+
 def densified(X: Rows, memory: int) -> Rows:
     """As an array, if X is so full that dense products are faster, and the memory allows."""
     entries = X.shape[0] * X.shape[1]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from mercer.arrays import Array, Rows, dense, spans
+from mercer.arrays import Array, Rows, dense_like, spans
 from mercer.engine.matrix import KernelMatrix
 from mercer.engine.neighbours import Neighbours
 from mercer.engine.partition import cluster, local_blocks, overlapping_cells
@@ -88,8 +88,7 @@ class IterativeClasses(ClassPosterior):
             Neighbours(self.kernel.coordinates(self.centres)),
         )
         for rows in spans(len(out), max(64, min(2**15, resources.memory // (64 * X.shape[1])))):
-            batch, results = X[rows], out[rows]
-            batch = dense(batch) if isinstance(self.experts[0].X, np.ndarray) else batch
+            batch, results = dense_like(X[rows], self.experts[0].X), out[rows]
             cells = nearest.query(self.kernel.coordinates(batch), 1)[:, 0]
             for cell in np.unique(cells):
                 own = np.flatnonzero(cells == cell)
@@ -160,12 +159,10 @@ def fit(task: Task, kernel: Kernel, pilot: WorkingSet | None) -> IterativeClasse
     for rows in cells:
         solver = _start(task, data[rows] if len(cells) > 1 else data, kernel).adopt(pilot)
         seen = int(np.searchsorted(rows, unheld))
+        _grow(solver, seen or len(rows))
         if 0 < seen < len(rows):
-            _grow(solver, seen)
             found.append(_expert(solver).moments(kernel, solver.data.X[seen:], task.resources))
             checked.append(rows[seen:])
-        else:
-            _grow(solver, len(rows))
         solver.extend(len(rows), task.options.tol, last=True)
         experts.append(_expert(solver))
         objective += (solver.losses(slice(None)).sum() + solver.norm()) * n / sum(map(len, cells))

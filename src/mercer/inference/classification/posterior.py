@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mercer.arrays import Array, Rows, dense, is_dense, spans
+from mercer.arrays import Array, Rows, dense_like, is_dense, spans
 from mercer.engine.resources import Resources
 from mercer.inference.classification.labelled import Labelled
 from mercer.inference.progress import Report
@@ -71,5 +71,4 @@ def over_queries(
     """Join the results for batches of rows, dense if `like` is. A row needs this many `numbers`."""
     size = resources.memory // (32 * resources.threads * (numbers + like.shape[1] * is_dense(like)))
     parts = spans(X.shape[0], max(8, min(size, QUERY_ROWS)))
-    convert: Callable[[Rows], Rows] = dense if is_dense(like) else lambda rows: rows
-    return np.concatenate(list(resources.map(lambda rows: task(convert(X[rows])), parts)))
+    return np.concatenate(list(resources.map(lambda rows: task(dense_like(X[rows], like)), parts)))

@@ -157,12 +157,14 @@ def _temperature(task: Task, state: State) -> float:
     """
     rows = slice(CALIBRATING_ROWS)
     data, variance = task.data[rows], state.form.variances[rows]
+    if data.is_repeated():
+        return 1.0
     variance = variance / np.maximum(1 - variance * state.form.sites[rows], 1e-6)
     mean = task.mean + state.latent[rows] - variance * state.x[rows]
     p = softmax.average(mean, variance)
     sure, right = p.max(axis=1), p.argmax(axis=1) == data.label
     chance = np.sqrt(data.weight**2 @ (sure * (1 - sure)))
-    if data.weight @ (right - sure) <= 2 * chance or data.is_repeated():
+    if data.weight @ (right - sure) <= 2 * chance:
         return 1.0
     best, score = 1.0, data.total(np.log(p + 1e-300))
     for temperature in 0.8 ** np.arange(1, 9):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mercer.arrays import Array, Rows, dense, is_dense, spans
+from mercer.arrays import Array, Rows, dense_like, is_dense, spans
 from mercer.engine.matrix import KernelMatrix
 from mercer.engine.resources import Resources
 from mercer.inference.progress import Report
@@ -71,7 +71,7 @@ def kernel_sums(
     """K(X, fitted) @ coefficients, in batches that are dense if the fitted rows are."""
 
     def part(rows: slice) -> Array:
-        batch = dense(X[rows]) if is_dense(fitted) else X[rows]
+        batch = dense_like(X[rows], fitted)
         return KernelMatrix(kernel, batch, fitted, resources, error) @ coefficients
 
     size = max(256, resources.memory // (32 * X.shape[1] if is_dense(fitted) else 1))
@@ -145,7 +145,12 @@ def solve_krylov(gram: Centred, count: int, settings: Settings) -> Pairs:
     kept = found.values > gram.noise
     S = found.rotation[kept] / np.sqrt(found.values[kept])[:, None]
     with gram.resources.threaded_blas(found.images.size // 200):
-        values, vectors = np.linalg.eigh(S @ (found.images @ found.images.T) @ S.T)
-        mixing = vectors.T[::-1][:count] @ S
-        A, Z = mixing @ found.basis, mixing @ found.images
-    return Pairs(values[::-1][:count], A, Z, reached if found.residuals.any() else 0.0)
+        pairs = best_pairs(S, found.basis, found.images, count)
+    return pairs._replace(reached=reached if found.residuals.any() else 0.0)
+
+
+def best_pairs(S: Array, basis: Array, images: Array, count: int) -> Pairs:
+    """The best components in the span of S @ basis, whose rows are orthonormal under K'."""
+    values, vectors = np.linalg.eigh(S @ (images @ images.T) @ S.T)
+    mixing = vectors.T[::-1][:count] @ S
+    return Pairs(values[::-1][:count], mixing @ basis, mixing @ images)

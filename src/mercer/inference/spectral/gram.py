@@ -60,7 +60,7 @@ class Gram:
         )
 
     def trace(self) -> float:
-        return float(self.diagonal.sum())
+        raise NotImplementedError
 
     def dense_pairs(self, count: int) -> tuple[Array, Array]:
         """The leading eigenvalues, and their vectors."""

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mercer.arrays import Array, spans
-from mercer.inference.spectral.components import Pairs, Settings
+from mercer.inference.spectral.components import Pairs, Settings, best_pairs
 from mercer.inference.spectral.gram import Gram
 
 SCHEDULES = ("constant", "t", "et", "et*", "smd", "smd*")
@@ -155,7 +155,7 @@ def solve(
     state = State(A, Z / unit, np.zeros((count * gains.meta, n)), np.zeros(count))
     gains = tune(gram, state, gains, rng.permutation(n))
     errors: list[float] = []
-    earlier, pairs = state, _rotate(state, unit, gram.noise)._replace(reached=np.inf)
+    earlier, pairs = state, _rotate(state, unit, gram.noise)
     while state.passes < settings.most_passes:
         if (new := advance(gram, state, gains, rng.permutation(n))) is None:
             # The last pass may have been on its way to overflow too.
@@ -181,6 +181,4 @@ def _rotate(state: State, unit: float, noise: float) -> Pairs:
     values, vectors = np.linalg.eigh(Z @ A.T)
     kept = values > max(noise, 1e-10 * values[-1])
     S = (vectors[:, kept] / np.sqrt(values[kept])).T
-    values, vectors = np.linalg.eigh(S @ (Z @ Z.T) @ S.T)
-    mixing = vectors.T[::-1] @ S
-    return Pairs(values[::-1], mixing @ A, mixing @ Z, np.inf)
+    return best_pairs(S, A, Z, len(S))._replace(reached=np.inf)
