@@ -9,13 +9,19 @@ if TYPE_CHECKING:
     from mercer.estimators.clustering import SpectralClustering
     from mercer.estimators.encoder import TableEncoder
     from mercer.estimators.kernel_pca import KernelPCA
+    from mercer.estimators.laplacian import LaplacianSVC
     from mercer.estimators.regressor import GPRegressor
+    from mercer.estimators.sequential import SequentialMED
+    from mercer.estimators.svc import SVC
     from mercer.io.models import load, save
 
 __all__ = [
+    "SVC",
     "GPClassifier",
     "GPRegressor",
     "KernelPCA",
+    "LaplacianSVC",
+    "SequentialMED",
     "SpectralClustering",
     "TableEncoder",
     "images",
@@ -31,6 +37,9 @@ _HOMES = {
     "GPClassifier": "mercer.estimators.classifier",
     "GPRegressor": "mercer.estimators.regressor",
     "TableEncoder": "mercer.estimators.encoder",
+    "SVC": "mercer.estimators.svc",
+    "LaplacianSVC": "mercer.estimators.laplacian",
+    "SequentialMED": "mercer.estimators.sequential",
     "load": "mercer.io.models",
     "save": "mercer.io.models",
 }

@@ -28,19 +28,30 @@ def densified(X: Rows, memory: int) -> Rows:
     return X if is_dense(X) or 32 * X.nnz < entries or 32 * entries > memory else X.toarray()
 
 
-def scale_columns(X: Rows, factor: Any) -> Rows:
+def scale_columns(X: Rows, factor: Any, dtype: Any = float) -> Rows:
     """X * factor, with one factor or one per column."""
-    if is_dense(X) or np.ndim(factor) == 0:
-        return X * factor
-    return sparse.csr_array((X.data * factor[X.indices], X.indices, X.indptr), shape=X.shape)
+    if is_dense(X):
+        return (X * factor).astype(dtype, copy=False)
+    data = np.empty(X.data.shape, dtype)
+    np.multiply(X.data, factor[X.indices] if np.ndim(factor) else factor, out=data)
+    return sparse.csr_array((data, X.indices, X.indptr), shape=X.shape)
 
 
 def column_range(X: Rows) -> tuple[Array, Array]:
-    return dense(X.min(axis=0)).ravel(), dense(X.max(axis=0)).ravel()
+    if is_dense(X):
+        return X.min(axis=0), X.max(axis=0)
+    low = np.where(np.bincount(X.indices, minlength=X.shape[1]) < X.shape[0], 0, np.inf)
+    high = 0 - low
+    np.minimum.at(low, X.indices, X.data)  # SciPy's would transpose the matrix
+    np.maximum.at(high, X.indices, X.data)
+    return low, high
 
 
 def squared_norms(X: Rows) -> Array:
-    return np.einsum("ij,ij->i", X, X) if is_dense(X) else (X * X).sum(axis=1)
+    if is_dense(X):
+        return np.einsum("ij,ij->i", X, X)
+    squares = sparse.csr_array((X.data**2, X.indices, X.indptr), shape=X.shape)
+    return squares @ np.ones(X.shape[1], X.dtype)
 
 
 def stack_rows(parts: list[Rows]) -> Rows:

@@ -1,5 +1,7 @@
 """One suite over all kernels, and over two written as a user would."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -24,6 +26,11 @@ class CompiledCauchy(Cauchy):
     compiled = True
 
 
+class SignedTfIdf(kernels.TfIdf):
+    def adapt(self, given, data):
+        return super().adapt(given, replace(data, X=abs(data.X)))
+
+
 SCALED = [
     *(RBF, Matern, kernels.Exponential, kernels.RationalQuadratic, Cauchy, CompiledCauchy),
     *(Linear, kernels.Polynomial, kernels.NeuralNetwork),
@@ -33,6 +40,7 @@ KERNELS = [
     *(Periodic(period=2.5, ard=False), Periodic(ard=True), kernels.Constant()),
     *(Matern(nu=1.5), kernels.Polynomial(degree=3, offset=0.5), Linear(0.7)),
     *(kernels.NeuralNetwork(2.0), RBF(fixed=["variance"]), Matern(columns=[2, 0])),
+    SignedTfIdf(),
     RBF(columns=[0, 1]) + Linear(columns=[2]),
     (RBF() + 0.5) * Periodic(period=1.3, columns=[1], fixed=["period"]),
 ]
@@ -132,5 +140,5 @@ def test_works_in_a_model(given, method, rng, tmp_path):
     C = model.kernel_(X) + model.noise_ * np.eye(60)
     expected = model.kernel_(X[:5] + 0.1, X) @ np.linalg.solve(C, y - model.mean_) + model.mean_
     save(model, tmp_path / "model")
-    loaded = load(tmp_path / "model", kernels=[Cauchy, CompiledCauchy])
+    loaded = load(tmp_path / "model", kernels=[SignedTfIdf, Cauchy, CompiledCauchy])
     assert_allclose(loaded.predict(X[:5] + 0.1), expected, atol=1e-5)

@@ -9,6 +9,7 @@ import click
 
 INPUT = click.Path(path_type=Path)
 OUTPUT = click.Path(path_type=Path, dir_okay=False)
+POSITIVE = click.FloatRange(0, min_open=True)
 METHODS = {
     "regression": ["auto", "iterative", "exact", "local"],
     "classification": ["auto", "iterative", "variational", "sparse", "laplace"],
@@ -51,6 +52,9 @@ JOBS = click.option("--jobs", "n_jobs", type=int, help="Threads.  [default: all 
 CSV_OUTPUT = click.option(
     "--output", "-o", type=OUTPUT, help="The CSV file.  [default: standard output]"
 )
+TRUE_VALUES = click.option(
+    "--target", "-t", help="The column of true values.  [default: as in fit]"
+)
 KEEP = click.option(
     "--keep", multiple=True, help="A column to copy out, and not to use. May be repeated."
 )
@@ -79,7 +83,7 @@ def main() -> None:
 
 @main.command()
 @click.argument("table", type=INPUT)
-@click.option("--target", "-t", required=True, help="The column to predict.")
+@click.option("--target", "-t", help="The column to predict. A LIBSVM file needs none.")
 @click.option("--output", "-o", type=OUTPUT, required=True, help="The model file to write.")
 @click.option("--task", type=click.Choice([*METHODS]), help="[default: by the target]")
 @click.option(
@@ -87,7 +91,18 @@ def main() -> None:
     type=click.Choice([*dict.fromkeys(METHODS["regression"] + METHODS["classification"])]),
     default="auto",
 )
-@model_options("matern")
+@click.option(
+    "--model",
+    type=click.Choice(["gp", "svc", "stream"]),
+    default="gp",
+    help="A Gaussian process, a support vector machine, or a classifier for `update`.",
+)
+@click.option("--cost", type=POSITIVE, help="C, for svc and stream.")
+@click.option(
+    "--gamma", type=POSITIVE, help="LIBSVM's, for svc and stream.  [default: by the data]"
+)
+@click.option("--features", type=click.IntRange(1), help="The highest LIBSVM index to expect.")
+@model_options("matern; for svc and stream, rbf")
 def fit(**options: Any) -> None:
     """Learn to predict a column of TABLE from the others."""
     from mercer.cli import fitting
@@ -117,13 +132,26 @@ def predict(**options: Any) -> None:
 @main.command()
 @click.argument("model", type=INPUT)
 @click.argument("table", type=INPUT)
-@click.option("--target", "-t", help="The column of true values.  [default: as in fit]")
+@TRUE_VALUES
 @table_options
 def evaluate(**options: Any) -> None:
     """Score MODEL on the rows of TABLE."""
     from mercer.cli import applying
 
     applying.evaluate(**options)
+
+
+@main.command()
+@click.argument("model", type=INPUT)
+@click.argument("table", type=INPUT)
+@TRUE_VALUES
+@click.option("--output", "-o", type=OUTPUT, help="The model file to write.  [default: MODEL]")
+@table_options
+def update(**options: Any) -> None:
+    """Let MODEL learn from the rows of TABLE too."""
+    from mercer.cli import applying
+
+    applying.update(**options)
 
 
 @main.command()

@@ -26,6 +26,8 @@ def regression_table(mean: Array, std: Array, level: float) -> pd.DataFrame:
 
 def classification_table(classes: Array, probabilities: Array) -> pd.DataFrame:
     table = pd.DataFrame(probabilities, columns=[f"p_{one_line(str(name))}" for name in classes])
+    if probabilities.dtype == bool:  # an SVM's choices
+        table = table.iloc[:, :0]
     names = np.array([as_text(name) for name in classes], dtype=object)
     table.insert(0, "prediction", names[probabilities.argmax(axis=1)])
     return table
@@ -55,7 +57,9 @@ def classification_lines(y: pd.Series, classes: Array, probabilities: Array) -> 
             f"{np.sum(~known):,} rows have a class that the model lacks, the first on line "
             f"{y.index[~known][0]}. They count as errors in the accuracy, and in no other score."
         )
-    scores = classification_scores(label[known], probabilities[known])
+    scores = classification_scores(label[known], probabilities[known].astype(float))
+    if probabilities.dtype == bool:
+        scores = {"accuracy": scores["accuracy"]}
     scores["accuracy"] *= known.mean()
     yield from _score_lines(len(y), scores)
     counts = np.zeros((len(names), len(classes)), dtype=int)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mercer.arrays import Array
+from mercer.arrays import Array, Rows
 from mercer.cli import note
 from mercer.estimators import cells
 from mercer.estimators.encoder import FEW_LEVELS, hardly_repeats, holds_numbers
@@ -62,12 +62,30 @@ def read_classes(column: pd.Series, classes: Sequence[Any] = ()) -> pd.Series:
     return y.astype(int) if y.astype(str).str.fullmatch(r"-?\d{1,15}").all() else y
 
 
-def refuse_names(y: pd.Series) -> None:
-    if hardly_repeats(y.value_counts()):
+def read_more_classes(column: pd.Series, classes: Sequence[Any], gaps: bool) -> pd.Series:
+    """Classes to learn, beside those known. With `gaps`, rows with no target stay, as None."""
+    known = _keys(column) != ""
+    if gaps and not known.all():
+        note(f"{np.sum(~known):,} rows have no target, and are used as unlabelled.")
+        found = read_more_classes(column[known], classes, gaps) if known.any() else column[:0]
+        return found.astype(object).reindex(column.index)
+    y = read_classes(column, classes)
+    new = y[~y.isin(classes)]
+    if hardly_repeats(new.value_counts()):
         raise ValueError(
-            f"the target {y.name!r} has {y.nunique():,} different texts in {len(y):,} rows, such "
-            f"as {str(y.iloc[0])[:60]!r}: neither numbers nor classes that repeat"
+            f"the target {y.name!r} has {new.nunique():,} different texts in {len(y):,} rows, such "
+            f"as {str(new.iloc[0])[:60]!r}: neither numbers nor classes that repeat"
         )
+    if len(classes) and not isinstance(classes[0], str):
+        y = y.where(y.isin(classes), pd.Series(cells.numbers(column[new.index]), new.index))
+    return y.infer_objects() if len(classes) else y
+
+
+def rows_of(X: Rows, column: pd.Series, y: pd.Series) -> Rows:
+    """The rows of a table or a matrix that were read from `column` into y."""
+    if len(y) == len(column):
+        return X
+    return X.loc[y.index] if isinstance(X, pd.DataFrame) else X[column.index.get_indexer(y.index)]
 
 
 def _keys(labels: pd.Series, beside: pd.Series | None = None) -> Array:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mercer.arrays import Array, Rows, spans
+from mercer.arrays import Array, Rows, dense_like, is_dense, spans
 from mercer.engine.resources import SERIAL, Resources
-from mercer.engine.tiles import FormulaTiles, FusedTiles, ProfileTiles, choose_tiles
+from mercer.engine.tiles import FormulaTiles, FusedTiles, ProfileTiles, RadialTiles, choose_tiles
 from mercer.kernels import Kernel, Radial, Tile
 from mercer.kernels.radial import NARROW
 
@@ -47,12 +47,11 @@ class KernelMatrix:
     def tiles(self) -> FormulaTiles:
         if self.error > SINGLE_EPS:
             tiles = choose_tiles(self.kernel, self.X, self.Z, np.float32, self.compiled)
-            if not isinstance(tiles, ProfileTiles):
+            if not isinstance(tiles, RadialTiles):
                 return tiles
             # Differences lose digits with the rows' distance from the origin, products with its
             # square, and a cusp in the profile magnifies the second kind.
-            sample = tiles.B[:: max(1, len(tiles.B) // 256)]
-            radius = (float(np.vdot(sample, sample)) / len(sample)) ** 0.5
+            radius = tiles.radius()
             if isinstance(tiles, FusedTiles):
                 loss = SINGLE_EPS * (1 + radius / 4)
             else:
@@ -66,6 +65,19 @@ class KernelMatrix:
     def block(self, rows: Any, columns: Any) -> Array:
         """K[rows][:, columns], for slices or index arrays."""
         return self.tiles.block(rows, columns)
+
+    def square(self, rows: Array) -> Array:
+        """K[rows][:, rows] of a symmetric matrix."""
+        if len(rows) ** 2 < THREADED_ENTRIES:
+            return np.ascontiguousarray(self.block(rows, rows))
+        K = np.empty((len(rows), len(rows)), self.tiles.dtype)
+
+        def write(strip: slice) -> None:
+            K[strip, : strip.stop] = self.block(rows[strip], rows[: strip.stop])
+            K[: strip.start, strip] = K[strip, : strip.start].T
+
+        self.resources.run(write, spans(len(rows), min(256, len(rows) // 4 + 1))[::-1])
+        return K
 
     def panels(self) -> list[slice]:
         """Ranges of columns, among which threads can share the work on a few rows."""
@@ -233,3 +245,21 @@ class KernelMatrix:
 
         strips = spans(self.shape[0], entries // panels[0][1].shape[0])
         return [np.vstack(parts) for parts in zip(*self.resources.map(strip, strips), strict=True)]
+
+
+def kernel_sums(
+    kernel: Kernel,
+    X: Rows,
+    fitted: Rows,
+    coefficients: Array,
+    resources: Resources,
+    error: float = 0.0,
+) -> Array:
+    """K(X, fitted) @ coefficients, in batches that are dense if the fitted rows are."""
+
+    def part(rows: slice) -> Array:
+        batch = dense_like(X[rows], fitted)
+        return KernelMatrix(kernel, batch, fitted, resources, error) @ coefficients
+
+    size = max(256, resources.memory // (32 * X.shape[1] if is_dense(fitted) else 1))
+    return np.concatenate([part(rows) for rows in spans(X.shape[0], size)])

@@ -1,5 +1,6 @@
 """The ways to compute a tile: by a kernel's own formula, or by loops fused with its profile."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -37,48 +38,77 @@ class FormulaTiles:
         return np.vecdot(G, tile.value), tile.inputs(G), np.zeros(len(G))
 
 
-class ProfileTiles(FormulaTiles):
-    """A compiled radial kernel on many dense columns: a matrix product, then the profile."""
+class RadialTiles(FormulaTiles):
+    """A compiled radial kernel, with the rows in length scales as A and B."""
 
     kernel: Any
 
     def __init__(self, kernel: Radial, X: Rows, Z: Rows, dtype: Any) -> None:
         from mercer.kernels.loops import loops
 
-        self.dtype, self.loops = dtype, loops(kernel.profile)
-        self.height = self.width = 1024 if dtype == np.float32 else 512
-        self.variance = dtype(kernel.variance)
+        super().__init__(kernel, X, Z, dtype)
+        self.loops, self.variance = loops(kernel.profile), dtype(kernel.variance)
         self.shape = tuple(dtype(value) for value in kernel.shape().values())
         chosen = kernel.select(Z)
-        self.kernel, self.columns = kernel, X.shape[1]
         self.A, self.B = kernel.scaled(chosen if X is Z else kernel.select(X), chosen, dtype)
 
+    @cached_property
+    def norms(self) -> tuple[Array, Array]:
+        norms = squared_norms(self.B)
+        return norms if self.A is self.B else squared_norms(self.A), norms
+
+    def radius(self) -> float:
+        """The usual distance of a row from the origin."""
+        return float(self.norms[1].mean(dtype=float)) ** 0.5
+
     def block(self, rows: Any, columns: Any) -> Array:
-        A, B = self.A[rows], self.B[columns]
-        return self._finish(A @ B.T, A, B, None)
+        own, other = self.norms
+        return self._finish(self.products(rows, columns), own[rows], other[columns], None)
+
+    def products(self, rows: Any, columns: Any) -> Array:
+        return self.A[rows] @ self.B[columns].T
+
+    def _finish(self, K: Array, own: Array, other: Array, slope: Array | None) -> Array:
+        eps = 8 * np.finfo(self.dtype).eps
+        self.loops.finish(K, own, other, self.variance, self.shape, eps, slope)
+        return K
+
+
+class SparseTiles(RadialTiles):
+    """The same on many sparse columns: compiled inner products, then the profile."""
+
+    def __init__(self, kernel: Radial, X: Rows, Z: Rows, dtype: Any) -> None:
+        from mercer.kernels.sparse_loops import compressed, products
+
+        super().__init__(kernel, compressed(X) if is_dense(X) else X, Z, dtype)
+        self.height, self.width, self._products = 1024, 256, products
+
+    def products(self, rows: Any, columns: Any) -> Array:
+        return self._products(self.A, self.B, rows, columns)
+
+
+class ProfileTiles(RadialTiles):
+    """The same on many dense columns: a matrix product, then the profile."""
+
+    def __init__(self, kernel: Radial, X: Rows, Z: Rows, dtype: Any) -> None:
+        super().__init__(kernel, X, Z, dtype)
+        self.height = self.width = 1024 if dtype == np.float32 else 512
 
     def sloped(self, A: Array, B: Array) -> tuple[Array, Array]:
         """The values and their derivatives by r2."""
         slope = np.empty((len(A), len(B)), self.dtype)
-        return self._finish(A @ B.T, A, B, slope), slope
+        return self._finish(A @ B.T, squared_norms(A), squared_norms(B), slope), slope
 
     def attraction(self, rows: slice, columns: slice, G: Array) -> tuple[Array, Array, Array]:
         A, B, G = self.A[rows], self.B[columns], G.astype(self.dtype, copy=False)
         K, slope = self.sloped(A, B)
         slope *= G
         total, kernel = slope.sum(axis=1), self.kernel
-        gradient = np.zeros((len(A), self.columns))
+        gradient = np.zeros((len(A), self.X.shape[1]))
         gradient[:, kernel.columns or slice(None)] = (
             2 * (total[:, None] * A - slope @ B) / kernel.lengthscale
         )
         return np.vecdot(G, K), gradient, total
-
-    def _finish(self, K: Array, A: Array, B: Array, slope: Array | None) -> Array:
-        eps = 8 * np.finfo(self.dtype).eps
-        self.loops.finish(
-            K, squared_norms(A), squared_norms(B), self.variance, self.shape, eps, slope
-        )
-        return K
 
     def differentiate(
         self, rows: slice, lower: Array, vector: Array, together: bool
@@ -89,8 +119,9 @@ class ProfileTiles(FormulaTiles):
         """
         A, B, G = self.A[rows], self.B, lower[rows]
         K, slope = A @ B.T, np.empty(G.shape, self.dtype)
-        r2 = squared_norms(A)[:, None] + squared_norms(B) - 2 * K if together else None
-        self._finish(K, A, B, slope)
+        own, other = self.norms[0][rows], self.norms[1]
+        r2 = own[:, None] + other - 2 * K if together else None
+        self._finish(K, own, other, slope)
         if r2 is not None:
             slope *= r2
             traces, products = np.vdot(G, slope), (slope @ vector)[None]
@@ -152,6 +183,8 @@ def choose_tiles(kernel: Kernel, X: Rows, Z: Rows, dtype: Any, compiled: bool) -
     if isinstance(kernel, Radial) and kernel.compiled and compiled:
         if len(kernel.columns or range(Z.shape[1])) <= NARROW:
             return FusedTiles(kernel, X, Z, dtype)
-        if is_dense(X) and is_dense(Z):
+        if not is_dense(Z):
+            return SparseTiles(kernel, X, Z, dtype)
+        if is_dense(X):
             return ProfileTiles(kernel, X, Z, dtype)
     return FormulaTiles(kernel, X, Z, dtype)

@@ -23,8 +23,6 @@ from mercer.likelihoods.links import LINKS
 from mercer.likelihoods.softmax import bound, per_class
 from mercer.linalg.cholesky import diagonal
 
-MOST_CLASSES = 1000
-
 
 class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
     """Gaussian process classification with one joint model of all classes, at any size.
@@ -133,20 +131,9 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
         """Learn from X, (n, d), and labels y, (n,). A weight counts as that many repeats."""
         self.__dict__.pop("posterior_", None)  # a fit that fails leaves no stale model
         rows = validation.check_rows(self, X, reset=True)
-        classes, label = validation.check_labels(y, rows.shape[0])
-        weight = validation.check_weights(sample_weight, len(label))
-        weight = weight * validation.check_class_weight(self.class_weight, classes, label, weight)
-        present = np.bincount(label, weight, len(classes)) > 0
-        classes, label = classes[present], np.maximum(np.cumsum(present) - 1, 0)[label]
-        if len(classes) < 2:
-            raise ValueError(
-                f"y has one class or none, {classes.tolist()}: at least two are needed"
-            )
-        if len(classes) > MOST_CLASSES:
-            raise ValueError(
-                f"y has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}; to predict a "
-                "measurement use GPRegressor"
-            )
+        classes, label, weight = validation.check_classes(
+            *validation.check_labels(y, rows.shape[0]), sample_weight, self.class_weight
+        )
         options = self._options(len(classes), rows.shape[1])
         with reserve(self.memory, self.n_jobs) as resources:
             report = Reporter(self, X, y)

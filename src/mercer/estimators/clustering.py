@@ -10,8 +10,9 @@ from mercer.arrays import Array, densified
 from mercer.engine.resources import reserve
 from mercer.estimators import validation
 from mercer.estimators.reporting import Reporter, warn_if_short
+from mercer.inference import widths
 from mercer.inference.observations import fingerprints
-from mercer.inference.spectral import cluster_choice, clustering, pca, widths
+from mercer.inference.spectral import cluster_choice, clustering, pca
 from mercer.inference.spectral.clustering import Clusters
 from mercer.inference.spectral.components import Settings
 from mercer.kernels import RBF, Kernel

@@ -12,7 +12,8 @@ from mercer.arrays import Array, densified
 from mercer.engine.resources import reserve
 from mercer.estimators import validation
 from mercer.estimators.reporting import Reporter, warn_if_short
-from mercer.inference.spectral import hebbian, pca, preimages, widths
+from mercer.inference import widths
+from mercer.inference.spectral import hebbian, pca, preimages
 from mercer.inference.spectral.components import Components, Settings
 from mercer.inference.spectral.gram import STORED_ROWS, Centred
 from mercer.kernels import RBF, Kernel, Radial

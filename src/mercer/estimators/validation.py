@@ -16,6 +16,7 @@ from mercer.arrays import Array, Rows
 from mercer.kernels.radial import NARROW
 
 LARGEST = 1e100  # squares of squares must stay finite
+MOST_CLASSES = 1000
 
 
 def check_rows(estimator: Any, X: Any, reset: bool) -> Rows:
@@ -69,15 +70,8 @@ def check_targets(y: Any, rows: int) -> Array:
 
 def check_labels(y: Any, rows: int) -> tuple[Array, Array]:
     """The classes in order, and each row's position among them."""
-    if y is None:
-        raise ValueError("this estimator requires y to be passed, but the target y is None")
     index = y.index if hasattr(y, "iloc") else None
-    if isinstance(y, list | tuple) and any(label is None or label != label for label in y):
-        y = np.array(y, dtype=object)  # or NaN among text would become "nan"
-    if not (type(y) is np.ndarray and y.ndim == 1):
-        y = column_or_1d(y, warn=True)
-    if len(y) != rows:
-        raise ValueError(f"X and y have inconsistent numbers of samples: {rows} and {len(y)}")
+    y = _label_column(y, rows)
     if y.dtype.kind in "fO":
         import pandas as pd
 
@@ -93,6 +87,59 @@ def check_labels(y: Any, rows: int) -> tuple[Array, Array]:
             "measurement use GPRegressor"
         )
     return np.unique(y, return_inverse=True)
+
+
+def check_partial_labels(y: Any, rows: int, unlabeled: Any) -> tuple[Array, Array]:
+    """The same, with position -1 for None, NaN and the `unlabeled` marker."""
+    y = _label_column(y, rows)
+    known = np.ones(rows, dtype=bool)
+    if y.dtype.kind in "fO":
+        import pandas as pd
+
+        known = ~pd.isna(y)
+    if unlabeled is not None:  # an array of text holds -1 as "-1"
+        known[known] = y[known] != (str(unlabeled) if y.dtype.kind == "U" else unlabeled)
+    label, y = np.full(rows, -1), y[known]
+    if len(y) == 0:
+        return y, label
+    if y.dtype == object and not any(isinstance(name, str) for name in y):
+        y = np.array(y.tolist())
+    classes, label[known] = check_labels(y, len(y))
+    return classes, label
+
+
+def _label_column(y: Any, rows: int) -> Array:
+    if y is None:
+        raise ValueError("this estimator requires y to be passed, but the target y is None")
+    if isinstance(y, list | tuple) and any(label is None or label != label for label in y):
+        y = np.array(y, dtype=object)  # or NaN among text would become "nan"
+    if not (type(y) is np.ndarray and y.ndim == 1):
+        y = column_or_1d(y, warn=True)
+    if len(y) != rows:
+        raise ValueError(f"X and y have inconsistent numbers of samples: {rows} and {len(y)}")
+    return y
+
+
+def check_classes(
+    classes: Array, label: Array, sample_weight: Any, class_weight: Any
+) -> tuple[Array, Array, Array]:
+    """The classes that have any weight, each row's position among them, and its whole weight."""
+    weight, known = check_weights(sample_weight, len(label)).copy(), label >= 0
+    weight[known] *= check_class_weight(class_weight, classes, label[known], weight[known])
+    present = np.bincount(label[known], weight[known], len(classes)) > 0
+    classes = classes[present]
+    if len(classes) < 2:
+        raise ValueError(f"y has one class or none, {classes.tolist()}: at least two are needed")
+    limit_classes(len(classes))
+    return classes, np.append(np.maximum(np.cumsum(present) - 1, 0), -1)[label], weight
+
+
+def limit_classes(count: int) -> None:
+    if count > MOST_CLASSES:
+        raise ValueError(
+            f"y has {count:,} classes, and the limit is {MOST_CLASSES:,}; to predict a "
+            "measurement use GPRegressor"
+        )
 
 
 def check_choice(value: Any, name: str, choices: Iterable[str]) -> str:

@@ -17,11 +17,16 @@ from mercer.estimators.classifier import GPClassifier
 from mercer.estimators.clustering import SpectralClustering
 from mercer.estimators.encoder import Column, TableEncoder
 from mercer.estimators.kernel_pca import KernelPCA
+from mercer.estimators.laplacian import LaplacianSVC
 from mercer.estimators.regressor import GPRegressor
+from mercer.estimators.sequential import SequentialMED
+from mercer.estimators.svc import SVC
 from mercer.inference.classification.iterative import Expert, IterativeClasses
 from mercer.inference.classification.labelled import Labelled
 from mercer.inference.classification.sparse import SparseClasses
 from mercer.inference.classification.variational import DenseClasses
+from mercer.inference.margin.expansion import Expansion
+from mercer.inference.margin.votes import Votes
 from mercer.inference.observations import Observations
 from mercer.inference.regression.exact import ExactPosterior
 from mercer.inference.regression.fitting import Batch, Regression
@@ -30,6 +35,12 @@ from mercer.inference.regression.local import LocalPosterior
 from mercer.inference.regression.posterior import Problem
 from mercer.inference.spectral.clustering import Clusters
 from mercer.inference.spectral.components import Components
+from mercer.inference.stream.belief import Belief, Examples
+from mercer.inference.stream.calibration import Calibration
+from mercer.inference.stream.drift import Drift
+from mercer.inference.stream.record import Stream
+from mercer.inference.stream.reservoir import Reservoir
+from mercer.inference.stream.sketch import Sketch
 from mercer.io.atomic import replacing
 from mercer.kernels import NAMED, Kernel, Product, Sum
 
@@ -42,6 +53,8 @@ _KNOWN: list[Any] = [
     *(ExactPosterior, IterativePosterior, LocalPosterior, LowRank),
     *(GPClassifier, Labelled, DenseClasses, SparseClasses, IterativeClasses, Expert),
     *(KernelPCA, Components, SpectralClustering, Clusters),
+    *(SVC, Votes, LaplacianSVC, Expansion),
+    *(SequentialMED, Stream, Belief, Examples, Calibration, Reservoir, Drift, Sketch),
     *(Sum, Product, *NAMED.values()),
 ]
 CLASSES = {cls.__name__: cls for cls in _KNOWN}

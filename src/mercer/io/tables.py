@@ -6,8 +6,8 @@ import io
 import re
 import warnings
 import zlib
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import charset_normalizer
@@ -34,8 +34,8 @@ def read_table(
 
     The `verbatim` columns stay text, as it was written.
     """
-    try:
-        text = _text(path, encoding)
+    with naming_errors(path):
+        text = read_text(path, encoding)
         lines = [line + "\n" for line in text.split("\n", HEADER_LINES)[:HEADER_LINES]]
         separator, skipped, names = _find_header(lines, wanted) if wanted else _guess_header(lines)
         texts = [
@@ -50,18 +50,21 @@ def read_table(
             with warnings.catch_warnings():
                 warnings.simplefilter("error", pd.errors.ParserWarning)
                 warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-                return pd.read_csv(
-                    io.BytesIO(content),
-                    sep=separator,
-                    skiprows=skipped,
-                    names=range(len(names) + 1),
-                    index_col=False,
-                    skipinitialspace=True,
-                    skip_blank_lines=False,
-                    keep_default_na=False,
-                    na_values=[""],
-                    **options,
-                )
+                try:
+                    return pd.read_csv(
+                        io.BytesIO(content),
+                        sep=separator,
+                        skiprows=skipped,
+                        names=range(len(names) + 1),
+                        index_col=False,
+                        skipinitialspace=True,
+                        skip_blank_lines=False,
+                        keep_default_na=False,
+                        na_values=[""],
+                        **options,
+                    )
+                except pd.errors.ParserWarning:
+                    raise ValueError(f"line {skipped + 1} has more cells than the header") from None
 
         decimal = decimal or decimal_mark(
             parse(dtype=object, nrows=SAMPLE_CELLS // len(names) + 20).drop(columns=texts),
@@ -72,13 +75,17 @@ def read_table(
         for place in table.select_dtypes(exclude=["number", "bool"]).columns.difference(texts):
             table[place] = plain_numbers(table[place], decimal)
         return _tidy(table, names)
-    except pd.errors.ParserWarning:
-        raise ValueError(f"{path}: line {skipped + 1} has more cells than the header") from None
+
+
+@contextmanager
+def naming_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
     except (ValueError, LookupError, EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise ValueError(f"{path}: {error}") from error
 
 
-def _text(path: Path, encoding: str | None) -> str:
+def read_text(path: Path, encoding: str | None) -> str:
     data = path.read_bytes()
     if path.suffix.lower() == ".gz":
         data = gzip.decompress(data)

@@ -6,6 +6,7 @@ from mercer.kernels.dot_product import Linear, NeuralNetwork, Polynomial
 from mercer.kernels.elementary import exp, log1p, sqrt
 from mercer.kernels.periodic import Periodic
 from mercer.kernels.radial import RBF, Exponential, Matern, Radial, RationalQuadratic
+from mercer.kernels.text import TfIdf
 
 NAMED: dict[str, type[Kernel]] = {
     "rbf": RBF,
@@ -17,6 +18,7 @@ NAMED: dict[str, type[Kernel]] = {
     "polynomial": Polynomial,
     "neural_network": NeuralNetwork,
     "constant": Constant,
+    "tfidf": TfIdf,
 }
 
 __all__ = [
@@ -34,6 +36,7 @@ __all__ = [
     "Radial",
     "RationalQuadratic",
     "Sum",
+    "TfIdf",
     "Tile",
     "exp",
     "log1p",

@@ -120,6 +120,7 @@ class Formula(Kernel):
     columns: Sequence[int | str] | None = field(default=None, kw_only=True)
     fixed: Sequence[str] = field(default=(), kw_only=True)
     learned: ClassVar[tuple[str, ...]] = ()  # positive parameters
+    derived: ClassVar[tuple[str, ...]] = ()  # others, that `adapt` must take from the data
     per_column: ClassVar[tuple[str, ...]] = ()  # those that may hold a value for each column
 
     def formula(self, X: Rows, Z: Rows) -> Tile:

@@ -7,6 +7,7 @@ import numpy as np
 
 from mercer.arrays import Array, Rows, dense, scale_columns, squared_norms
 from mercer.kernels.base import Scaled, Tile
+from mercer.kernels.radial import inner_products
 from mercer.kernels.summary import Summary
 
 # Centring makes sparse rows dense, so wider data keeps its own origin.
@@ -60,7 +61,7 @@ class Linear(DotProduct):
 
     def formula(self, X: Rows, Z: Rows) -> Tile:
         A, B = self.scaled(X), self.scaled(Z)
-        K = dense(A @ B.T)
+        K = inner_products(A, B)
         return Tile(
             K,
             lambda G: {"variance": self.shares(A, B, G, K)},
@@ -81,7 +82,7 @@ class Polynomial(DotProduct):
         if self.degree < 1 or self.degree % 1 or self.offset < 0:
             raise ValueError(f"{self!r}: degree must be 1, 2, 3, ... and offset at least 0")
         A, B = self.scaled(X), self.scaled(Z)
-        inner = dense(A @ B.T)
+        inner = inner_products(A, B)
         lower = self.variance * (self.offset + inner) ** (self.degree - 1)
         K = lower * (self.offset + inner)
         return Tile(
@@ -108,7 +109,7 @@ class NeuralNetwork(DotProduct):
 
     def formula(self, X: Rows, Z: Rows) -> Tile:
         A, B = self.scaled(X), self.scaled(Z)
-        inner, norms_a, norms_b = dense(A @ B.T), squared_norms(A), squared_norms(B)
+        inner, norms_a, norms_b = inner_products(A, B), squared_norms(A), squared_norms(B)
         size_a, size_b = 0.5 + self.bias + norms_a, 0.5 + self.bias + norms_b
         size = np.sqrt(np.outer(size_a, size_b))
         sine = np.clip((self.bias + inner) / size, -1 + 1e-16, 1 - 1e-16)

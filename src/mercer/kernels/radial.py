@@ -74,7 +74,8 @@ class Radial(Scaled):
         """Both in length scales, and if dense from an origin among Z, so that no digit is lost."""
         factor = 1 / self.lengthscale
         if X.shape[1] > NARROW and not (is_dense(X) and is_dense(Z)):
-            return scale_columns(X, factor), scale_columns(Z, factor)
+            B = scale_columns(Z, factor, dtype)
+            return B if X is Z else scale_columns(X, factor, dtype), B
         origin = dense(Z[:16]).sum(axis=0, dtype=float) / min(Z.shape[0], 16)
 
         def moved(rows: Rows) -> Array:
@@ -94,12 +95,20 @@ class Radial(Scaled):
         return scale_columns(self.select(X), 1 / self.lengthscale)
 
 
+def inner_products(A: Rows, B: Rows) -> Array:
+    if is_dense(A) or is_dense(B) or A.shape[0] * B.shape[0] < COMPILED_ENTRIES:
+        return dense(A @ B.T)
+    from mercer.kernels.sparse_loops import products
+
+    return products(A.astype(float, copy=False), B.astype(float, copy=False))
+
+
 def squared_distances(A: Rows, B: Rows) -> Array:
     if is_dense(A) and is_dense(B) and A.shape[1] <= NARROW:
         r2 = cdist(A, B, "sqeuclidean")
     else:
         norms = squared_norms(A)[:, None] + squared_norms(B)
-        r2 = norms - 2 * dense(A @ B.T)
+        r2 = norms - 2 * inner_products(A, B)
         r2[r2 < 1e-14 * norms] = 0  # rounding error, which a square root would magnify
     return np.minimum(r2, FAR, out=r2)
 

@@ -16,6 +16,8 @@ class Summary:
     center: Array  # (d,)
     spread: Array  # (d,), positive
     varies: Array  # (d,), bool
+    filled: Array  # (d,), how many rows are not 0 there
+    rows: int
     X: Rows  # a sample of the rows
     y: Array  # their targets
     variance: float  # of the signal that this kernel is to explain
@@ -37,7 +39,9 @@ class Summary:
             spread = np.where(usual > 0, np.minimum(spread, usual), spread)
         varies = high - low > 1e-14 * np.abs(center)
         spread = np.where(varies, spread, IGNORED * np.maximum(np.abs(center), 1.0))
-        return cls(center, spread, varies, X[:SAMPLE_ROWS], y[:SAMPLE_ROWS], variance)
+        filled = np.count_nonzero(X, axis=0) if is_dense(X) else X.count_nonzero(axis=0)
+        sample = X[:SAMPLE_ROWS], y[:SAMPLE_ROWS]
+        return cls(center, spread, varies, filled, X.shape[0], *sample, variance)
 
     def select(self, columns: list[int]) -> "Summary":
         return replace(
@@ -45,6 +49,7 @@ class Summary:
             center=self.center[columns],
             spread=self.spread[columns],
             varies=self.varies[columns],
+            filled=self.filled[columns],
             X=self.X[:, columns],
         )
 

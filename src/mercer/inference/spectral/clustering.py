@@ -6,11 +6,12 @@ import numpy as np
 from scipy.linalg import qr
 
 from mercer.arrays import Array, Rows, spans, squared_norms
+from mercer.engine.matrix import kernel_sums
 from mercer.engine.neighbours import Neighbours
 from mercer.engine.partition import k_means
 from mercer.engine.resources import Resources
 from mercer.inference.spectral import hebbian
-from mercer.inference.spectral.components import Settings, kernel_sums
+from mercer.inference.spectral.components import Settings
 from mercer.inference.spectral.gram import Normalised
 from mercer.kernels import Kernel
 from mercer.linalg.krylov import Subspace, block_krylov

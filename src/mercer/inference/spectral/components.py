@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mercer.arrays import Array, Rows, dense_like, is_dense, spans
-from mercer.engine.matrix import KernelMatrix
+from mercer.arrays import Array, Rows
+from mercer.engine.matrix import kernel_sums
 from mercer.engine.resources import Resources
 from mercer.inference.progress import Report
 from mercer.inference.spectral.gram import SINGLE_ERROR, STORED_ROWS, Centred
@@ -58,24 +58,6 @@ class Components:
             kernel_sums(self.kernel, X, self.X, self.coefficients, resources, self.error)
             - self.offset
         )
-
-
-def kernel_sums(
-    kernel: Kernel,
-    X: Rows,
-    fitted: Rows,
-    coefficients: Array,
-    resources: Resources,
-    error: float = 0.0,
-) -> Array:
-    """K(X, fitted) @ coefficients, in batches that are dense if the fitted rows are."""
-
-    def part(rows: slice) -> Array:
-        batch = dense_like(X[rows], fitted)
-        return KernelMatrix(kernel, batch, fitted, resources, error) @ coefficients
-
-    size = max(256, resources.memory // (32 * X.shape[1] if is_dense(fitted) else 1))
-    return np.concatenate([part(rows) for rows in spans(X.shape[0], size)])
 
 
 def record(gram: Centred, pairs: Pairs, count: int) -> Components:

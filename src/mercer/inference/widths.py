@@ -19,9 +19,13 @@ def left_out(kernel: Kernel) -> list[str]:
     return [
         prefix + name
         for prefix, leaf in kernel.leaves().items()
-        for name in leaf.learned
+        for name in leaf.learned + leaf.derived
         if getattr(leaf, name) is None and name != "variance"
     ]
+
+
+def sample_size(X: Rows) -> int:
+    return max(SAMPLE_ROWS, WHOLE_ENTRIES * X.shape[0] // max(X.size, 1))
 
 
 def resolve(kernel: Kernel, X: Rows, names: Sequence[str] | None, seed: int) -> Kernel:
@@ -35,9 +39,7 @@ def resolve(kernel: Kernel, X: Rows, names: Sequence[str] | None, seed: int) -> 
             leaf.check_width(width)
         return kernel
     if n > SAMPLE_ROWS:
-        X = X[
-            np.random.default_rng(seed).permutation(n)[: max(SAMPLE_ROWS, WHOLE_ENTRIES // width)]
-        ]
+        X = X[np.random.default_rng(seed).permutation(n)[: sample_size(X)]]
     summary = Summary.of(X, np.zeros(X.shape[0]), 1.0)
     ard = width <= NARROW or (summary.may_standardise() and not summary.shares_a_unit())
     return kernel.resolve(replace(summary, ard=ard, reach=REACH), names)

@@ -1,0 +1,1 @@
+"""Support vector machines and maximum entropy discrimination, on one dual solver."""
