@@ -9,7 +9,7 @@ from sklearn.model_selection import train_test_split
 
 SMALL = ("concrete", "airfoil", "power_plant", "kin8nm")
 LARGE = ("kin40k", "elevators", "pol", "protein", "california_housing")
-SHARED_UNIT = ("dna", "usps", "isolet", "a9a", "mnist")  # not standardised
+SHARED_UNIT = ("dna", "usps", "isolet", "a9a", "w8a", "mnist")  # not standardised
 
 
 class Split(NamedTuple):

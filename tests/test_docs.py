@@ -13,7 +13,16 @@ from PIL import Image
 from sklearn.datasets import load_diabetes, load_digits, load_iris, load_sample_image
 
 from mercer.cli import main
-from mercer.estimators import classifier, clustering, encoder, kernel_pca, regressor
+from mercer.estimators import (
+    classifier,
+    clustering,
+    encoder,
+    kernel_pca,
+    laplacian,
+    regressor,
+    sequential,
+    svc,
+)
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -43,7 +52,9 @@ def test_pages(page, tmp_path, monkeypatch):
             assert result.exit_code == 0, result.output
 
 
-@pytest.mark.parametrize("module", [regressor, classifier, kernel_pca, clustering, encoder])
+@pytest.mark.parametrize(
+    "module", [regressor, classifier, kernel_pca, clustering, encoder, svc, laplacian, sequential]
+)
 def test_docstrings(module):
     result = doctest.testmod(module)
     assert result.attempted > 0
@@ -143,3 +154,16 @@ def test_the_example_of_clustering(example):
 def test_the_example_of_mnist(example):
     krylov, hebbian = last_numbers(example("embed_mnist", digits(500, 0, 255), schedules=("et",)))
     assert krylov < hebbian
+
+
+@pytest.mark.parametrize("name", ["categorical", "sphere", "isolet"])
+def test_the_examples_of_streams(name, tmp_path, capsys):
+    X, y = load_digits(return_X_y=True)
+    X, y, path = X / 3, 3 * y, tmp_path / "data.npz"
+    np.savez(
+        path, X=X[:600], y=y[:600], speaker=np.arange(600) // 20, X_test=X[600:], y_test=y[600:]
+    )
+    main = runpy.run_path(ROOT / "examples/stream_curves.py")["main"]
+    main(tmp_path / "figure.png", name, path, trials=2, batches=8)
+    last, _, averaged, *_, retrained = last_numbers(capsys.readouterr().out)
+    assert last + 2 < min(averaged, retrained)

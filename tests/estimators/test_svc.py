@@ -126,3 +126,9 @@ def test_two_labels_find_two_moons(n, method):
     few = np.where(np.isin(np.arange(n), [n // 4, 3 * n // 4]), y, np.nan)
     model = LaplacianSVC(n_landmarks=400).fit(X, few)
     assert (model.method_, model.score(X, y) > 0.98) == (method, True)
+
+
+def test_scales_come_from_a_fair_sample_of_many_rows(rng):
+    X = rng.uniform(size=(20_000, 2)) * [3, 1]
+    scales = SVC().fit(X, X[:, 0] > 1.5).kernel_.lengthscale
+    assert scales[0] / scales[1] == pytest.approx(3, rel=0.05)

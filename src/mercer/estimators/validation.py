@@ -27,7 +27,12 @@ def check_rows(estimator: Any, X: Any, reset: bool) -> Rows:
     if not plain:
         _refuse_text(X)
     options = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": False}
-    X = validate_data(estimator, X, reset=reset, skip_check_array=plain, **options)
+    if not plain or hasattr(estimator, "feature_names_in_"):
+        X = validate_data(estimator, X, reset=reset, skip_check_array=plain, **options)
+    elif reset:
+        estimator.n_features_in_ = X.shape[1]
+    elif X.shape[1] != estimator.n_features_in_:
+        validate_data(estimator, X, reset=False, skip_check_array=True)  # for its message
     if sparse.issparse(X) and X.shape[1] <= NARROW:
         X = X.toarray()
     elif sparse.issparse(X):

@@ -1,6 +1,7 @@
 """Training rows, with rows that share their inputs merged into one."""
 
 from dataclasses import dataclass, fields
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -96,7 +97,11 @@ class Observations:
 def fingerprints(X: Rows) -> Array:
     """A number per row: equal for equal rows, and in an order that units do not change."""
     low, high = column_range(X)
-    direction = np.random.default_rng(0).uniform(1, 2, X.shape[1])
-    direction /= np.where(high > low, high - low, np.inf)
+    direction = _direction(X.shape[1]) / np.where(high > low, high - low, np.inf)
     # BLAS may round equal rows differently, by their position.
     return np.einsum("ij,j->i", X, direction) if is_dense(X) else X @ direction
+
+
+@lru_cache(maxsize=1)
+def _direction(width: int) -> Array:
+    return np.random.default_rng(0).uniform(1, 2, width)

@@ -31,11 +31,12 @@ class Distinct(NamedTuple):
         order = np.lexsort((label[given], key))
         key, given = key[order], given[order]
         first = np.append(True, (key[1:] != key[:-1]) | (label[given[1:]] != label[given[:-1]]))
-        if len(tied := np.flatnonzero(~first)):
+        if not first.all():
+            tied = np.flatnonzero(~first)
             first[tied] = (X[given[tied]] != X[given[tied - 1]]).sum(axis=1) > 0
         shuffle = np.random.default_rng(seed).permutation(np.count_nonzero(first))
-        rows, place = np.empty_like(shuffle), np.full(len(weight), -1)
-        rows[shuffle], place[given] = given[first], shuffle[np.cumsum(first) - 1]
+        rows, place = given[first][shuffle], np.full(len(weight), -1)
+        place[given] = np.argsort(shuffle)[np.cumsum(first) - 1]
         return cls(rows, label[rows], np.bincount(place[given], weight[given]), place)
 
 

@@ -30,9 +30,7 @@ def learn(stream: Stream, batch: Examples, options: Options) -> Stream:
     stream = replace(stream, reservoir=reservoir, drift=drift)
     if (others := int(counts.sum() - counts.max(initial=0))) == 0:  # nothing to tell apart yet
         return stream
-    grown, first = others / (stream.chosen_at or 1), stream.chosen_at == 0
-    open_ended = first or widths.left_out(options.kernel)
-    if open_ended and (first or grown >= GROWTH or (grown >= HASTE and drift and drift.widened())):
+    if (first := stream.chosen_at == 0) or _outgrown(stream, others, options.kernel):
         reservoir, drift = reservoir.merged(), drift and drift.mark()
         stream = replace(stream, reservoir=reservoir, drift=drift, chosen_at=others)
         kernel = choose_kernel(reservoir.parts[0], options, tuned=True)
@@ -100,6 +98,15 @@ def _lacking(stream: Stream, count: int) -> Array:
     if stream.drift and stream.drift.shifted():
         missing += shares * (REPLAY - missing.sum())
     return count * missing
+
+
+def _outgrown(stream: Stream, others: int, given: Kernel) -> bool:
+    """Whether to choose the kernel's numbers again."""
+    if others < HASTE * stream.chosen_at or not widths.left_out(given):
+        return False
+    together = not any(map(np.ndim, stream.kernel.free().values()))
+    widened = stream.drift is not None and stream.drift.widened(together)
+    return widened or others >= GROWTH * stream.chosen_at
 
 
 def _moved(old: Kernel, new: Kernel, given: Kernel) -> list[str]:

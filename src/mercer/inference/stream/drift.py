@@ -40,8 +40,10 @@ class Drift:
         distances = (recent - mean)[spreads > 0] / spreads[spreads > 0]
         return bool(self.sums[2, -1] * distances @ distances > SHIFTED * len(distances))
 
-    def widened(self) -> bool:
-        return bool(np.any(self.spreads() > WIDER * self.marked))
+    def widened(self, together: bool) -> bool:
+        """Whether any column has, or with one scale for all, they have `together`."""
+        now, then = (np.linalg.norm(s) if together else s for s in (self.spreads(), self.marked))
+        return bool(np.any(now > WIDER * then))
 
     def mark(self) -> Self:
         return replace(self, marked=self.spreads())
