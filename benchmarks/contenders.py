@@ -52,12 +52,12 @@ def gpboost(data: Split) -> Prediction:
     return prediction["mu"], prediction["var"]
 
 
-def gpytorch_sgpr(data: Split) -> Prediction:
-    """SGPR with 512 learned inducing inputs, the same kernel, and 100 Adam steps in float32."""
+def sgpr(data: Split, count: int) -> tuple:
+    """GPyTorch's SGPR with the same kernel in float32: the model, its bound, X and y."""
     import gpytorch
     import torch
 
-    X, y, X_test = (torch.tensor(a, dtype=torch.float32) for a in (data.X, data.y, data.X_test))
+    X, y = (torch.tensor(a, dtype=torch.float32) for a in (data.X, data.y))
     likelihood = gpytorch.likelihoods.GaussianLikelihood()
 
     class Model(gpytorch.models.ExactGP):
@@ -67,14 +67,22 @@ def gpytorch_sgpr(data: Split) -> Prediction:
             matern.lengthscale = X.shape[1] ** 0.5
             self.mean = gpytorch.means.ConstantMean()
             self.kernel = gpytorch.kernels.InducingPointKernel(
-                gpytorch.kernels.ScaleKernel(matern), X[:512].clone(), likelihood
+                gpytorch.kernels.ScaleKernel(matern), X[:count].clone(), likelihood
             )
 
         def forward(self, rows):
             return gpytorch.distributions.MultivariateNormal(self.mean(rows), self.kernel(rows))
 
     model = Model()
-    bound = gpytorch.mlls.ExactMarginalLogLikelihood(likelihood, model)
+    return model, gpytorch.mlls.ExactMarginalLogLikelihood(likelihood, model), X, y
+
+
+def gpytorch_sgpr(data: Split) -> Prediction:
+    """512 learned inducing inputs, and 100 Adam steps."""
+    import gpytorch
+    import torch
+
+    model, bound, X, y = sgpr(data, 512)
     adam = torch.optim.Adam(model.parameters(), lr=0.1)
     with gpytorch.settings.cholesky_max_tries(6):
         for _ in range(100):
@@ -83,5 +91,5 @@ def gpytorch_sgpr(data: Split) -> Prediction:
             adam.step()
         model.eval()
         with torch.no_grad():
-            prediction = likelihood(model(X_test))
+            prediction = model.likelihood(model(torch.tensor(data.X_test, dtype=torch.float32)))
             return prediction.mean.numpy(), prediction.variance.numpy()

@@ -4,12 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mercer import images, kernels
+    from mercer import images, kernels, propagation
     from mercer.estimators.classifier import GPClassifier
     from mercer.estimators.clustering import SpectralClustering
     from mercer.estimators.encoder import TableEncoder
     from mercer.estimators.kernel_pca import KernelPCA
     from mercer.estimators.laplacian import LaplacianSVC
+    from mercer.estimators.multitask import MultiTaskGPRegressor
     from mercer.estimators.regressor import GPRegressor
     from mercer.estimators.sequential import SequentialMED
     from mercer.estimators.svc import SVC
@@ -21,12 +22,14 @@ __all__ = [
     "GPRegressor",
     "KernelPCA",
     "LaplacianSVC",
+    "MultiTaskGPRegressor",
     "SequentialMED",
     "SpectralClustering",
     "TableEncoder",
     "images",
     "kernels",
     "load",
+    "propagation",
     "save",
 ]
 
@@ -40,13 +43,14 @@ _HOMES = {
     "SVC": "mercer.estimators.svc",
     "LaplacianSVC": "mercer.estimators.laplacian",
     "SequentialMED": "mercer.estimators.sequential",
+    "MultiTaskGPRegressor": "mercer.estimators.multitask",
     "load": "mercer.io.models",
     "save": "mercer.io.models",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("images", "kernels"):
+    if name in ("images", "kernels", "propagation"):
         return import_module(f"mercer.{name}")
     if name in _HOMES:
         return getattr(import_module(_HOMES[name]), name)

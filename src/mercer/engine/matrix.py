@@ -214,6 +214,16 @@ class KernelMatrix:
             0
         ]
 
+    def linearised(self) -> tuple[Array, Callable[[Array], tuple[Array, Array]]]:
+        """A matrix of one tile, and a function from G to its `adjoint` and `input_adjoint`."""
+        tile = self.kernel.tile(self.X, self.Z)
+
+        def pull(G: Array) -> tuple[Array, Array]:
+            parameters = self._parameter_rows(tile, G).sum(axis=0)
+            return parameters, tile.inputs(G + G.T if self.symmetric else G)
+
+        return tile.value, pull
+
     def attraction(self, G: Array) -> tuple[Array, Array, Array]:
         """For each row of X: sum(G * K), its gradient by that row, and sum(G * dK/dr2).
 

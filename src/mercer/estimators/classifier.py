@@ -3,21 +3,22 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.callback import CallbackSupportMixin, with_callbacks
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from mercer.arrays import Array
 from mercer.engine.resources import reserve
-from mercer.estimators import validation
+from mercer.estimators import batches, lazy, validation
 from mercer.estimators.reporting import Reporter, warn_if_short
-from mercer.inference.classification import checks, fitting
+from mercer.inference.classification import checks, fitting, propagated
 from mercer.inference.classification.forms import FORMS
 from mercer.inference.classification.posterior import ClassPosterior, Options
 from mercer.inference.classification.sparse import SELECTIONS
 from mercer.inference.classification.variational import DenseClasses
+from mercer.inference.observations import Observations
 from mercer.kernels import Kernel, Matern
 from mercer.likelihoods.links import LINKS
 from mercer.likelihoods.softmax import bound, per_class
@@ -40,9 +41,12 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
         with `optimize=False`.
     optimize : bool, default=True
         If False, the kernel keeps its given or starting values and nothing is calibrated.
-    method : {"auto", "variational", "sparse", "iterative", "laplace"}, default="auto"
-        The dense variational posterior, that on inducing points, the calibrated mode, or
-        Laplace's approximation for two classes.
+    method : {"auto", "variational", "sparse", "iterative", "laplace", "propagation"}
+        The dense variational posterior, that on inducing points, the calibrated mode,
+        Laplace's approximation for two classes, or that on a low-rank factor for any number.
+        `auto`, the default, takes `propagation` for `partial_fit` and for Dask collections.
+    sweep : {"auto", "serial", "parallel"}, default="auto"
+        How `propagation` visits the rows: all at each step, or in the paper's sweeps over chunks.
     link : {"logit", "probit"}, default="logit"
         `probit` is for `laplace`.
     form : {"auto", "full", "coupled", "factorised"}, default="auto"
@@ -52,6 +56,7 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
     n_inducing : int, default=500
     inducing : {"kmeans", "random", "d1", "d2"} or array of shape (m, d), default="kmeans"
         How `sparse` chooses its inducing points, or the points. `d1` and `d2` are greedy.
+        `propagation` takes the points, or else the pivots of an incomplete Cholesky factor.
     nystroem : bool, default=False
         Whether `sparse` takes the kernel's low-rank approximation for the model itself.
     class_weight : dict or "balanced", default=None
@@ -71,7 +76,7 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
     ----------
     classes_ : the labels that have any weight, in order.
     kernel_, mean_, class_covariance_ : the learned values.
-    inducing_points_ : those of `sparse`.
+    inducing_points_ : those of `sparse` and `propagation`.
     temperature_ : the divisor of the latent mean that calibration called for, or 1.
     method_ : the method that ran.
     log_evidence_ : a lower bound on the log marginal likelihood; for `laplace` and `iterative`
@@ -88,6 +93,8 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
     """
 
     posterior_: ClassPosterior
+    early_rows_: Observations | None = None  # while they are too few to settle `propagation`
+    learned_rows_: int = 0
 
     def __init__(
         self,
@@ -96,6 +103,7 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
         mean: Any = None,
         optimize: bool = True,
         method: str = "auto",
+        sweep: str = "auto",
         link: str = "logit",
         form: str = "auto",
         class_covariance: Any = None,
@@ -113,6 +121,7 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
         self.mean = mean
         self.optimize = optimize
         self.method = method
+        self.sweep = sweep
         self.link = link
         self.form = form
         self.class_covariance = class_covariance
@@ -130,6 +139,9 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from X, (n, d), and labels y, (n,). A weight counts as that many repeats."""
         self.__dict__.pop("posterior_", None)  # a fit that fails leaves no stale model
+        self.early_rows_ = None
+        if self.method == "propagation" or lazy.is_lazy(X):
+            return self._propagate(X, y, None, sample_weight)
         rows = validation.check_rows(self, X, reset=True)
         classes, label, weight = validation.check_classes(
             *validation.check_labels(y, rows.shape[0]), sample_weight, self.class_weight
@@ -146,11 +158,77 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
         report.finish()
         return self
 
+    @available_if(lambda self: self.method in ("auto", "propagation"))
+    @with_callbacks
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows by `propagation`. `classes` names those that the first rows lack."""
+        return self._propagate(X, y, classes, sample_weight)
+
+    def _propagate(self, X: Any, y: Any, declared: Any, sample_weight: Any) -> Self:
+        first = not self.__sklearn_is_fitted__()
+        early = None if first else self._early_rows()
+        known = None if first else self.classes_
+        classes, rows = batches.read(self, X, y, sample_weight, declared, known, early is not None)
+        options = self._options(len(classes), self.n_features_in_, "propagation")
+        if isinstance(rows, Observations):
+            early = (
+                rows
+                if first
+                else early and batches.renumbered(early, self.classes_, classes) + rows
+            )
+        elif options.sweep != "auto":
+            raise ValueError('on Dask every worker takes part in each step: use sweep="auto"')
+        elif not first and (self.method_ != "propagation" or len(classes) > len(self.classes_)):
+            raise ValueError("this model cannot go on with a Dask collection; fit it again")
+        else:
+            early = None
+        due = first or self.method_ != "propagation" or len(classes) > len(self.classes_)
+        learning = due or (early is not None and propagated.is_due(early, self.learned_rows_))
+        with reserve(self.memory, self.n_jobs) as resources:
+            report, given = Reporter(self, X, y), early if learning and early else rows
+            source = (
+                propagated.held(given, options.seed, resources)
+                if isinstance(given, Observations)
+                else given
+            )
+            if learning:
+                found = propagated.fit(source, len(classes), options, resources, report)
+            else:
+                assert isinstance(self.posterior_, propagated.PropagatedClasses)
+                found = propagated.extend(self.posterior_, source, options, resources, report)
+        if early is not None and learning:
+            self.learned_rows_ = len(early)
+            early = (
+                None
+                if propagated.is_settled(early, len(classes), options)
+                else early[np.arange(len(early))]
+            )
+        if first:
+            self.target_name_ = validation.target_name(y)
+        self.posterior_, self.classes_, self.early_rows_ = found, classes, early
+        self.method_, self.n_iter_ = "propagation", report.steps
+        warn_if_short("disagreement", found.reached, options.tol, stacklevel=4)
+        report.finish()
+        return self
+
+    def _early_rows(self) -> Observations | None:
+        if isinstance(posterior := self.posterior_, DenseClasses):  # it holds all its rows
+            data = posterior.data
+            return Observations.unmerged(data.X, data.label[:, None], data.weight)
+        if self.method_ != "propagation":
+            raise ValueError(
+                f'a model fitted by "{self.method_}" cannot take more rows; fit it with '
+                'method="propagation"'
+            )
+        return self.early_rows_
+
+    @lazy.lazily
     def predict(self, X: Any) -> Array:
         """The most probable class."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
+    @lazy.lazily
     def predict_proba(self, X: Any, average: bool = True) -> Array:
         """Each class's probability, (m, n_classes).
 
@@ -165,10 +243,12 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
             return LINKS[self._link()].both(mean, np.zeros_like(mean))
         return softmax(per_class(mean), axis=1)
 
+    @lazy.lazily
     def predict_log_proba(self, X: Any) -> Array:
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
+    @lazy.lazily
     def predict_latent(self, X: Any, return_cov: bool = False) -> tuple[Array, Array]:
         """The latent functions' means and variances: (m,) for two classes, else (m, n_classes).
 
@@ -210,8 +290,13 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
     def _link(self) -> str:
         return getattr(self.posterior_, "link", "logit")
 
-    def _options(self, classes: int, width: int) -> Options:
+    def _options(self, classes: int, width: int, automatic: str = "auto") -> Options:
         method = validation.check_choice(self.method, "method", ("auto", *fitting.METHODS))
+        if automatic != "auto" and method not in ("auto", automatic):
+            raise ValueError(
+                f'method="{method}" needs its rows in memory; on Dask use "{automatic}"'
+            )
+        method = automatic if method == "auto" else method
         link = validation.check_choice(self.link, "link", LINKS)
         form = validation.check_choice(self.form, "form", ("auto", *FORMS))
         between = _check_class_covariance(self.class_covariance, classes, self.optimize)
@@ -246,6 +331,7 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
             validation.check_fraction(self.tol, "tol"),
             getattr(self, "feature_names_in_", None),
             validation.check_seed(self.random_state),
+            validation.check_choice(self.sweep, "sweep", ("auto", "serial", "parallel")),
         )
 
     @property
@@ -287,10 +373,7 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
 def _check_inducing(inducing: Any, width: int) -> Any:
     if isinstance(inducing, str):
         return validation.check_choice(inducing, "inducing", SELECTIONS)
-    Z = check_array(inducing, accept_sparse="csr", dtype=float, copy=True, input_name="inducing")
-    if Z.shape[1] != width:
-        raise ValueError(f"inducing has {Z.shape[1]} columns, and X has {width}")
-    return sparse.csr_array(Z) if sparse.issparse(Z) else Z
+    return validation.check_inducing(inducing, width)
 
 
 def _check_class_covariance(between: Any, classes: int, optimize: bool) -> Any:
@@ -302,11 +385,4 @@ def _check_class_covariance(between: Any, classes: int, optimize: bool) -> Any:
         if between != "learn" or not optimize:
             raise ValueError('class_covariance must be a matrix, or "learn" with optimize=True')
         return between
-    matrix = check_array(between, dtype=float, copy=True, input_name="class_covariance")
-    if (
-        matrix.shape != (classes, classes)
-        or not np.allclose(matrix, matrix.T)
-        or np.linalg.eigvalsh(matrix)[0] < -1e-12 * matrix.trace()
-    ):
-        raise ValueError(f"class_covariance must be a {classes} x {classes} covariance matrix")
-    return matrix
+    return validation.check_covariance(between, "class_covariance", classes)

@@ -10,10 +10,10 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from mercer.arrays import Array, densified
 from mercer.engine.resources import reserve
-from mercer.estimators import validation
+from mercer.estimators import lazy, validation
 from mercer.estimators.reporting import Reporter, warn_if_short
 from mercer.inference import widths
-from mercer.inference.spectral import hebbian, pca, preimages
+from mercer.inference.spectral import hebbian, landmarks, pca, preimages
 from mercer.inference.spectral.components import Components, Settings
 from mercer.inference.spectral.gram import STORED_ROWS, Centred
 from mercer.kernels import RBF, Kernel, Radial
@@ -34,6 +34,8 @@ class KernelPCA(
     kernel : Kernel or str, default=None
         RBF by default. A length scale that is left out comes from the data, and a variance is 1.
     solver : {"auto", "dense", "krylov", "hebbian"}, default="auto"
+    n_landmarks : int, default=1000
+        For a Dask collection, the components lie in the span of so many rows.
     tol : float, default=0.015
         The eigenvectors' relative residual. Eigenvalues are off by less than its square.
     max_iter : int, default=200
@@ -82,6 +84,7 @@ class KernelPCA(
         *,
         kernel: Kernel | str | None = None,
         solver: str = "auto",
+        n_landmarks: int = 1000,
         tol: float = 0.015,
         max_iter: int = 200,
         schedule: str = "et*",
@@ -97,6 +100,7 @@ class KernelPCA(
         self.n_components = n_components
         self.kernel = kernel
         self.solver = solver
+        self.n_landmarks = n_landmarks
         self.tol = tol
         self.max_iter = max_iter
         self.schedule = schedule
@@ -119,6 +123,7 @@ class KernelPCA(
         """The training rows' projections, which the solver has at hand."""
         return self._fit(X)
 
+    @lazy.lazily
     def transform(self, X: Any) -> Array:
         X = validation.check_queries(self, X)
         with reserve(self.memory, self.n_jobs) as resources:
@@ -152,6 +157,8 @@ class KernelPCA(
 
     def _fit(self, given: Any) -> Array:
         self.__dict__.pop("components_", None)  # a fit that fails leaves no stale model
+        if lazy.is_lazy(given):
+            return self._fit_on_cluster(given)
         X = validation.check_rows(self, given, reset=True)
         n = X.shape[0]
         count = (
@@ -197,6 +204,24 @@ class KernelPCA(
         warn_if_short("residual", found.reached * (tol > 0), tol, stacklevel=4)
         report.finish()
         return Z
+
+    def _fit_on_cluster(self, X: Any) -> Any:
+        if self.solver != "auto":
+            raise ValueError('on Dask the components come from landmarks: use solver="auto"')
+        count = validation.check_count(self.n_components, "n_components")
+        rank, seed = (
+            validation.check_count(self.n_landmarks, "n_landmarks"),
+            validation.check_seed(self.random_state),
+        )
+        kernel, source = validation.check_kernel(self.kernel, RBF()), lazy.unlabelled_rows(self, X)
+        with reserve(self.memory, self.n_jobs):
+            report, names = Reporter(self, X, None), getattr(self, "feature_names_in_", None)
+            report("solving", f"{source.rows:,} rows")
+            self.components_ = landmarks.on_source(kernel, source, count, rank, names, seed)
+        self.solver_ = self.method_ = "landmarks"
+        self.n_iter_ = 1
+        report.finish()
+        return self.transform(X)
 
     def _on_every_row(self, name: str) -> Components:
         check_is_fitted(self)

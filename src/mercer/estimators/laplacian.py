@@ -10,8 +10,8 @@ from mercer.engine.resources import reserve
 from mercer.estimators import validation
 from mercer.estimators.margins import PartlyLabelled, check_graph, check_solver
 from mercer.estimators.reporting import Reporter, warn_if_short
+from mercer.inference.distinct import Distinct, fastest_form
 from mercer.inference.margin import laplacian, width
-from mercer.inference.margin.distinct import Distinct, fastest_form
 from mercer.inference.margin.expansion import Expansion
 from mercer.kernels import RBF, Kernel
 

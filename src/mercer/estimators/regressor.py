@@ -1,5 +1,6 @@
 """Gaussian process regression."""
 
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
@@ -8,16 +9,18 @@ from sklearn.callback import CallbackSupportMixin, with_callbacks
 
 from mercer.arrays import Array
 from mercer.engine.resources import reserve
-from mercer.estimators import validation
+from mercer.estimators import lazy, validation
 from mercer.estimators.reporting import Reporter, warn_if_short
 from mercer.estimators.scores import interval
-from mercer.inference.regression import fitting
-from mercer.inference.regression.fitting import Batch, Regression
+from mercer.inference.inducing.regression import Plan
+from mercer.inference.regression import methods
+from mercer.inference.regression.fitting import Batch
 from mercer.inference.regression.learning import Request
 from mercer.inference.regression.posterior import Settings, require_covariance
 from mercer.kernels import Kernel, Matern
 from mercer.linalg import cholesky
 
+LIKELIHOODS = ("gaussian", "student-t")
 GROWTH = 1.2  # an unsettled `partial_fit` learns again when its rows have grown by this factor
 
 
@@ -36,8 +39,18 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
         another value in the target's range.
     optimize : bool, default=True
         If False, the kernel keeps its given or starting values.
-    method : {"auto", "exact", "iterative", "local"}, default="auto"
-        Cholesky factorisation, conjugate gradients, or each query's nearest rows.
+    method : str, default="auto"
+        `exact`, `iterative` or `local`: Cholesky factorisation, conjugate gradients, or each
+        query's nearest rows. In constant memory: `sparse` (Titsias), `sor` (subset of regressors),
+        `committee` (Tresp) or `subset` (of the rows). `auto` takes `sparse` for Dask collections.
+    likelihood : {"gaussian", "student-t"}, default="gaussian"
+        `student-t` resists outliers. Its `noise` is the squared scale.
+    dof : float, default=4
+        Its degrees of freedom, above 2.
+    n_inducing : int, default=500
+        The most inducing inputs, or the rows of `subset`.
+    inducing : array of shape (m, d), default=None
+        The inducing inputs. `sparse` moves them, unless `optimize=False`.
     tol : float, default=0.05
         `iterative` stops when its residual is this share of a typical prediction error.
     memory : int or str, default=None
@@ -53,8 +66,10 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
     ----------
     kernel_, noise_, mean_ : the learned values; with a 2-D y, one for each target.
     variance_scale_ : the factor on variances that leave-one-out errors called for, usually 1.
+    inducing_points_ : those of `sparse`, `sor` and `committee`; else None.
     method_ : the method that ran.
-    log_evidence_ : the log marginal likelihood; an estimate unless the method is `exact`.
+    log_evidence_ : the log marginal likelihood; a lower bound for `sparse` and `student-t`, and
+        otherwise an estimate unless the method is `exact`.
     n_iter_ : steps of learning and solving.
 
     Examples
@@ -66,9 +81,12 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
     array([0.997])
     """
 
-    regressions_: list[Regression]
+    regressions_: list[Any]  # each a `Regression` or an `InducingRegression`
+    evidence_shift_: float = 0.0
     early_rows_: Batch | None  # kept while they are too few to settle the kernel
     learned_rows_: int
+    n_targets_: int
+    method_: str
 
     def __init__(
         self,
@@ -78,6 +96,10 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
         mean: Any = None,
         optimize: bool = True,
         method: str = "auto",
+        likelihood: str = "gaussian",
+        dof: float = 4.0,
+        n_inducing: int = 500,
+        inducing: Any = None,
         tol: float = 0.05,
         memory: float | str | None = None,
         n_jobs: int | None = None,
@@ -89,6 +111,10 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
         self.mean = mean
         self.optimize = optimize
         self.method = method
+        self.likelihood = likelihood
+        self.dof = dof
+        self.n_inducing = n_inducing
+        self.inducing = inducing
         self.tol = tol
         self.memory = memory
         self.n_jobs = n_jobs
@@ -110,6 +136,7 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
         """Add rows. The kernel is kept, once there have been enough rows to settle it."""
         return self._fit(X, y, sample_weight, noise)
 
+    @lazy.lazily
     def predict(
         self, X: Any, return_std: bool = False, return_cov: bool = False, latent: bool = False
     ) -> Any:
@@ -134,6 +161,7 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
                 return mean, self._spread([part.covariance(X, latent, resources) for part in parts])
             return mean
 
+    @lazy.lazily
     def predict_interval(
         self, X: Any, level: float = 0.95, latent: bool = False
     ) -> tuple[Array, Array]:
@@ -159,33 +187,48 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, noise: Any) -> Self:
         first = not self.__sklearn_is_fitted__()
-        batch, flat = self._batch(X, y, sample_weight, noise, first)
-        validation.check_choice(self.method, "method", ("auto", *fitting.METHODS))
-        tol, seed = (
-            validation.check_fraction(self.tol, "tol"),
-            validation.check_seed(self.random_state),
+        rows: Any
+        if on_cluster := lazy.is_lazy(X):
+            rows, flat = lazy.regression_rows(self, X, y, sample_weight, noise, first)
+        else:
+            rows, flat = self._batch(X, y, sample_weight, noise, first)
+        targets = len(rows) if on_cluster else rows.y.shape[1]
+        if not first and targets != self.n_targets_:
+            raise ValueError(f"y has {targets} targets, and the model {self.n_targets_}")
+        tol, plans = validation.check_fraction(self.tol, "tol"), self._plans(targets, on_cluster)
+        early = (
+            None
+            if on_cluster
+            else rows
+            if first
+            else self.early_rows_ and self.early_rows_.join(rows)
         )
-        requests = self._requests(batch.y.shape[1])
-        early = batch if first else self.early_rows_ and self.early_rows_.join(batch)
-        learning = first or (early is not None and len(early.y) >= GROWTH * self.learned_rows_)
+        learning = first or (
+            early is not None
+            and (len(early.y) >= GROWTH * self.learned_rows_ or self.method_ == "subset")
+        )
         with reserve(self.memory, self.n_jobs) as resources:
             report = Reporter(self, X, y)
-            settings = Settings(resources, report, seed, tol, calibrate=False)
-            if early is not None and learning:
-                parts, method = fitting.fit(requests, early, self.method, settings)
+            settings = Settings(
+                resources, report, validation.check_seed(self.random_state), tol, calibrate=False
+            )
+            if learning:
+                found = methods.fit(plans, early or rows, settings)
             else:
-                parts, method = fitting.extend(self.regressions_, batch, self.method, settings)
+                old = methods.Fitted(self.regressions_, self.method_, self.evidence_shift_)
+                found = methods.extend(old, plans[0], rows, settings)
 
         if first:
-            self.n_targets_, self.flat_target_ = batch.y.shape[1], flat
+            self.n_targets_, self.flat_target_ = targets, flat
             self.target_name_ = validation.target_name(y)
         if early is not None and learning:
             self.learned_rows_ = len(early.y)
-            settled = requests[0].settled() or parts[0].is_settled(len(early.y))
+            settled = methods.is_settled(plans[0], found.parts[0], len(early.y))
             early = None if settled else Batch(*(part.copy() for part in early))
-        self.regressions_, self.early_rows_ = parts, early
-        self.method_, self.n_iter_ = method, report.steps
-        reached = max(getattr(part.posterior, "reached", 0.0) for part in parts)
+        self.regressions_, self.method_, self.evidence_shift_ = found
+        self.early_rows_, self.n_iter_ = early, report.steps
+        posteriors = (getattr(part, "posterior", None) for part in found.parts)
+        reached = max(getattr(posterior, "reached", 0.0) for posterior in posteriors)
         warn_if_short("residual", reached, tol, stacklevel=4)
         report.finish()
         return self
@@ -196,15 +239,27 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
         weight = validation.check_weights(weight, len(y))
         known = validation.check_per_row(noise, "noise", len(y), 0.0)
         batch = Batch(X, y.reshape(len(y), -1), weight, known)
-        if not first and batch.y.shape[1] != self.n_targets_:
-            raise ValueError(f"y has {batch.y.shape[1]} targets, and the model {self.n_targets_}")
-        validation.warn_of_outliers(
-            batch.y, weight, given.index if hasattr(given, "iloc") else None
-        )
+        if self.likelihood == "gaussian":
+            validation.warn_of_outliers(
+                batch.y, weight, given.index if hasattr(given, "iloc") else None
+            )
         return batch, y.ndim == 1
 
-    def _requests(self, targets: int) -> list[Request]:
-        """One for each target, or one for all if they are to share every number."""
+    def _plans(self, targets: int, on_cluster: bool) -> list[Plan]:
+        method = validation.check_choice(self.method, "method", methods.METHODS)
+        if method == "auto" and (on_cluster or self.inducing is not None):
+            method = "sparse"
+        if on_cluster and method not in methods.STREAMED:
+            raise ValueError(f'method="{method}" needs its rows in memory; on Dask use "sparse"')
+        robust = validation.check_choice(self.likelihood, "likelihood", LIKELIHOODS) == "student-t"
+        if robust and validation.check_positive(self.dof, "dof") <= 2:
+            raise ValueError(f"dof must exceed 2, or the noise has no variance; it is {self.dof}")
+        Z = (
+            None
+            if self.inducing is None
+            else validation.check_inducing(self.inducing, self.n_features_in_)
+        )
+        count = validation.check_count(self.n_inducing, "n_inducing") if Z is None else Z.shape[0]
         kernel = validation.check_kernel(self.kernel, Matern())
         noises = validation.check_per_target(self.noise, "noise", targets, 0)
         means = validation.check_per_target(self.mean, "mean", targets, -np.inf)
@@ -213,8 +268,9 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
             Request(kernel, noise, mean, bool(self.optimize), names, whole=self.method == "exact")
             for noise, mean in zip(noises, means, strict=True)
         ]
-        alike = len(set(noises)) == len(set(means)) == 1
-        return requests[:1] if alike and requests[0].settled() else requests
+        return [
+            Plan(request, method, count, Z, self.dof if robust else None) for request in requests
+        ]
 
     def _shaped(self, values: Array) -> Any:
         return values[..., 0] if self.flat_target_ else values
@@ -228,26 +284,29 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
 
     @property
     def kernel_(self) -> Any:
-        kernels = [part.posterior.problem.kernel for part in self.regressions_]
+        kernels = [part.kernel for part in self.regressions_]
         return kernels[0] if self.flat_target_ else kernels * (self.n_targets_ // len(kernels))
 
     @property
     def noise_(self) -> Any:
-        return self._spread([part.posterior.problem.noise for part in self.regressions_])
+        return self._spread([part.noise for part in self.regressions_])
 
     @property
     def mean_(self) -> Any:
-        return self._shaped(np.hstack([part.posterior.problem.mean for part in self.regressions_]))[
-            ()
-        ]
+        return self._shaped(np.hstack([part.prior_mean for part in self.regressions_]))[()]
+
+    @property
+    def inducing_points_(self) -> Any:
+        points = [copy(getattr(part, "Z", None)) for part in self.regressions_]
+        return points[0] if self.flat_target_ or points[0] is None else points
 
     @property
     def variance_scale_(self) -> Any:
-        return self._spread([part.posterior.variance_scale for part in self.regressions_])
+        return self._spread([part.variance_scale for part in self.regressions_])
 
     @property
     def log_evidence_(self) -> float:
-        return sum(part.log_evidence for part in self.regressions_)
+        return self.evidence_shift_ + sum(part.log_evidence for part in self.regressions_)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "regressions_")

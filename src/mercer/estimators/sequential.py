@@ -12,7 +12,7 @@ from mercer.engine.resources import Resources, reserve
 from mercer.estimators import validation
 from mercer.estimators.margins import PartlyLabelled, check_graph
 from mercer.estimators.reporting import Reporter, warn_if_short
-from mercer.inference.margin.distinct import Distinct
+from mercer.inference.distinct import Distinct
 from mercer.inference.progress import Report, silent
 from mercer.inference.stream import averaged, published, record
 from mercer.inference.stream.belief import Examples, Margin
@@ -145,10 +145,10 @@ class SequentialMED(PartlyLabelled):
         weight = validation.check_weights(sample_weight, len(label))
         arrivals = names[:0] if first else self.arrivals_
         arrivals, label = _numbered(arrivals, names, np.where(weight > 0, label, -1))
-        classes = _joined(arrivals, names[:0] if first else self.classes_)
+        classes = validation.joined_classes(arrivals, names[:0] if first else self.classes_)
         if declared is not None:
             declared = validation.check_partial_labels(declared, len(declared), self.unlabeled)[0]
-            classes = _joined(classes, declared)
+            classes = validation.joined_classes(classes, declared)
         validation.limit_classes(len(classes))
         with reserve(self.memory, self.n_jobs) as resources:
             options = self._options(first, resources)
@@ -212,21 +212,6 @@ class SequentialMED(PartlyLabelled):
 
 def _numbered(arrivals: Array, names: Array, label: Array) -> tuple[Array, Array]:
     """The classes as they have arrived, and each row's number among those."""
-    arrivals = _joined(arrivals, names[np.unique(label[label >= 0])])
+    arrivals = validation.joined_classes(arrivals, names[np.unique(label[label >= 0])])
     places = {name: place for place, name in enumerate(arrivals.tolist())}
     return arrivals, np.array([*(places.get(name, -1) for name in names.tolist()), -1])[label]
-
-
-def _joined(old: Array, new: Array) -> Array:
-    """The old classes, and then those that are new."""
-    known = set(old.tolist())
-    new = new[[name not in known for name in new.tolist()]]
-    if len(old) == 0 or len(new) == 0:
-        return old if len(old) else new
-    if isinstance(old[0], str) != isinstance(new[0], str):
-        raise ValueError(
-            f"y has the class {new.tolist()[0]!r}, and earlier ones are like {old.tolist()[0]!r}"
-        )
-    return np.concatenate(
-        [old, new.astype(old.dtype) if new.dtype == float and old.dtype.kind == "i" else new]
-    )

@@ -11,8 +11,8 @@ from mercer.engine.resources import reserve
 from mercer.estimators import validation
 from mercer.estimators.margins import MarginClassifier, check_solver
 from mercer.estimators.reporting import Reporter, warn_if_short
+from mercer.inference.distinct import Distinct, fastest_form
 from mercer.inference.margin import pairwise, width
-from mercer.inference.margin.distinct import Distinct, fastest_form
 from mercer.inference.margin.votes import Votes
 from mercer.kernels import RBF, Kernel
 

@@ -17,6 +17,7 @@ from mercer.kernels.radial import NARROW
 
 LARGEST = 1e100  # squares of squares must stay finite
 MOST_CLASSES = 1000
+CHECKED_ROWS = 2**17
 
 
 def check_rows(estimator: Any, X: Any, reset: bool) -> Rows:
@@ -58,8 +59,8 @@ def target_name(y: Any) -> str | None:
     return y.name if isinstance(getattr(y, "name", None), str) else None
 
 
-def check_targets(y: Any, rows: int) -> Array:
-    """y as finite float64, (rows,) or (rows, targets)."""
+def check_targets(y: Any, rows: int, gaps: bool = False) -> Array:
+    """y as finite float64, (rows,) or (rows, targets). With `gaps`, NaN is allowed."""
     if y is None:
         raise ValueError("this estimator requires y to be passed, but the target y is None")
     try:
@@ -69,7 +70,7 @@ def check_targets(y: Any, rows: int) -> Array:
         raise ValueError(f"y must hold real numbers: {error}") from None
     if len(y) != rows:
         raise ValueError(f"X and y have inconsistent numbers of samples: {rows} and {len(y)}")
-    _require_finite(y, "y")
+    _require_finite(np.where(np.isnan(y), 0, y) if gaps else y, "y")
     return y
 
 
@@ -137,6 +138,21 @@ def check_classes(
         raise ValueError(f"y has one class or none, {classes.tolist()}: at least two are needed")
     limit_classes(len(classes))
     return classes, np.append(np.maximum(np.cumsum(present) - 1, 0), -1)[label], weight
+
+
+def joined_classes(old: Array, new: Array) -> Array:
+    """The old classes, and then those that are new."""
+    known = set(old.tolist())
+    new = new[[name not in known for name in new.tolist()]]
+    if len(old) == 0 or len(new) == 0:
+        return old if len(old) else new
+    if isinstance(old[0], str) != isinstance(new[0], str):
+        raise ValueError(
+            f"y has the class {new.tolist()[0]!r}, and earlier ones are like {old.tolist()[0]!r}"
+        )
+    return np.concatenate(
+        [old, new.astype(old.dtype) if new.dtype == float and old.dtype.kind == "i" else new]
+    )
 
 
 def limit_classes(count: int) -> None:
@@ -223,6 +239,24 @@ def check_positive(value: Any, name: str) -> float:
     return float(value)
 
 
+def check_covariance(given: Any, name: str, size: int) -> Array:
+    matrix = check_array(given, dtype=float, copy=True, input_name=name)
+    if (
+        matrix.shape != (size, size)
+        or not np.allclose(matrix, matrix.T)
+        or np.linalg.eigvalsh(matrix)[0] < -1e-12 * matrix.trace()
+    ):
+        raise ValueError(f"{name} must be a {size} x {size} covariance matrix")
+    return matrix
+
+
+def check_inducing(given: Any, width: int) -> Rows:
+    Z = check_array(given, accept_sparse="csr", dtype=float, copy=True, input_name="inducing")
+    if Z.shape[1] != width:
+        raise ValueError(f"inducing has {Z.shape[1]} columns, and X has {width}")
+    return sparse.csr_array(Z) if sparse.issparse(Z) else Z
+
+
 def check_seed(random_state: Any) -> int:
     """None is a fixed seed too: the same data and arguments give the same model."""
     if random_state is None or (isinstance(random_state, Integral) and int(random_state) >= 0):
@@ -255,8 +289,11 @@ def row_name(index: Any, row: int) -> str:
 
 def warn_of_outliers(y: Array, weight: Array, index: Any) -> None:
     """A few wild targets ruin a Gaussian fit without any other sign."""
-    rows = np.flatnonzero(weight > 0)
-    for column in y[rows].T:
+    step = -(-len(y) // CHECKED_ROWS)
+    for first, target in np.ndindex(step, y.shape[1]):  # interleaved parts, in constant memory
+        if len(rows := first + step * np.flatnonzero(weight[first::step])) == 0:
+            continue
+        column = y[rows, target]
         low, middle, high = np.sort(column)[(np.array([0.05, 0.5, 0.95]) * len(rows)).astype(int)]
         squares = (column - middle) ** 2
         wild = np.flatnonzero(squares > (8 * (high - low)) ** 2)
@@ -265,7 +302,8 @@ def warn_of_outliers(y: Array, weight: Array, index: Any) -> None:
             named = ", ".join(f"{row_name(index, rows[row])} ({column[row]:.6g})" for row in worst)
             warnings.warn(
                 f"y is far outside its usual range, {low:.6g} to {high:.6g}, in {named}. "
-                "Such values dominate the fit: correct or drop them, or model log(y).",
+                "Such values dominate the fit: correct or drop them, model log(y), or take the "
+                "student-t likelihood.",
                 stacklevel=6,
             )
 

@@ -1,5 +1,6 @@
 """Training rows, with rows that share their inputs merged into one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import lru_cache
 from typing import Self
@@ -52,6 +53,12 @@ class Observations:
             X[rows], mean[shuffle], total[shuffle], known[rows], scatter[shuffle], distinct[shuffle]
         )
 
+    @classmethod
+    def unmerged(cls, X: Rows, y: Array, weight: Array, known: Array | float = 0.0) -> Self:
+        """Rows as they come, each one observation. It takes no memory."""
+        zeros, ones = np.broadcast_to(0.0, y.shape), np.broadcast_to(1.0, len(y))
+        return cls(X, y, weight, np.broadcast_to(known, len(y)), zeros, ones)
+
     def __len__(self) -> int:
         return len(self.y)
 
@@ -59,8 +66,13 @@ class Observations:
         return type(self)(*(getattr(self, item.name)[rows] for item in fields(self)))
 
     def __add__(self, other: Self) -> Self:
-        parts = [[getattr(side, item.name) for side in (self, other)] for item in fields(self)]
-        return type(self)(*map(stack_rows, parts))
+        return self.join([self, other])
+
+    @classmethod
+    def join(cls, pieces: Sequence[Self]) -> Self:
+        return cls(
+            *(stack_rows([getattr(each, item.name) for each in pieces]) for item in fields(cls))
+        )
 
     def mean(self) -> Array:
         return self.y[0] + self.weight @ (self.y - self.y[0]) / self.weight.sum()

@@ -18,16 +18,20 @@ from mercer.estimators.clustering import SpectralClustering
 from mercer.estimators.encoder import Column, TableEncoder
 from mercer.estimators.kernel_pca import KernelPCA
 from mercer.estimators.laplacian import LaplacianSVC
+from mercer.estimators.multitask import MultiTaskGPRegressor
 from mercer.estimators.regressor import GPRegressor
 from mercer.estimators.sequential import SequentialMED
 from mercer.estimators.svc import SVC
 from mercer.inference.classification.iterative import Expert, IterativeClasses
 from mercer.inference.classification.labelled import Labelled
+from mercer.inference.classification.propagated import PropagatedClasses
 from mercer.inference.classification.sparse import SparseClasses
 from mercer.inference.classification.variational import DenseClasses
+from mercer.inference.inducing.regression import InducingRegression
 from mercer.inference.margin.expansion import Expansion
 from mercer.inference.margin.votes import Votes
 from mercer.inference.observations import Observations
+from mercer.inference.propagation.sites import Site
 from mercer.inference.regression.exact import ExactPosterior
 from mercer.inference.regression.fitting import Batch, Regression
 from mercer.inference.regression.iterative import IterativePosterior, LowRank
@@ -41,6 +45,9 @@ from mercer.inference.stream.drift import Drift
 from mercer.inference.stream.record import Stream
 from mercer.inference.stream.reservoir import Reservoir
 from mercer.inference.stream.sketch import Sketch
+from mercer.inference.tasks.evidence import TaskModel
+from mercer.inference.tasks.fitting import Tasks
+from mercer.inference.tasks.posterior import Coupled, KroneckerTasks, RotatedTasks, StackedTasks
 from mercer.io.atomic import replacing
 from mercer.kernels import NAMED, Kernel, Product, Sum
 
@@ -55,6 +62,8 @@ _KNOWN: list[Any] = [
     *(KernelPCA, Components, SpectralClustering, Clusters),
     *(SVC, Votes, LaplacianSVC, Expansion),
     *(SequentialMED, Stream, Belief, Examples, Calibration, Reservoir, Drift, Sketch),
+    *(Site, InducingRegression, PropagatedClasses),
+    *(MultiTaskGPRegressor, Tasks, TaskModel, Coupled, StackedTasks, KroneckerTasks, RotatedTasks),
     *(Sum, Product, *NAMED.values()),
 ]
 CLASSES = {cls.__name__: cls for cls in _KNOWN}

@@ -1,13 +1,11 @@
 """One Gaussian process classification from raw rows: choose the method, learn, and solve."""
 
-import numpy as np
-
 from mercer.arrays import Array, Rows, densified
 from mercer.engine.resources import Resources
 from mercer.inference.classification import iterative, sparse, variational
 from mercer.inference.classification.labelled import Labelled
 from mercer.inference.classification.learning import Search, learn, summarise
-from mercer.inference.classification.posterior import ClassPosterior, Options, Task
+from mercer.inference.classification.posterior import ClassPosterior, Options, Task, prior_mean
 from mercer.inference.progress import Report
 from mercer.kernels import Matern
 from mercer.kernels.radial import NARROW
@@ -15,7 +13,7 @@ from mercer.likelihoods.links import LINKS
 from mercer.likelihoods.softmax import per_class
 
 SOLVERS = {"variational": variational.fit, "sparse": sparse.fit, "laplace": variational.fit_laplace}
-METHODS = (*SOLVERS, "iterative")
+METHODS = (*SOLVERS, "iterative", "propagation")
 # Standard errors by which shorter scales must win, for small data to take them and `iterative`.
 # Over many columns they usually do.
 CLEAN_MARGIN, WIDE_MARGIN = 2.0, 0.7
@@ -53,10 +51,10 @@ def fit(
     if given.optimize:
         data, teaching = data.as_evidence()
     options, kernel = choose_method(given, data, resources), given.kernel or Matern()
-    task = Task(data, _prior_mean(data, options), options, resources, report)
+    task = Task(data, prior_mean(data.totals(), options), options, resources, report)
     search, start = Search(LINKS[options.link], resources, report), None
     if options.optimize and (kernel.free() or isinstance(options.class_covariance, str)):
-        mean = per_class(_prior_mean(teaching, options)[None])[0]
+        mean = per_class(prior_mean(teaching.totals(), options)[None])[0]
         if options.method == "iterative":
             teaching = teaching[: len(data) - iterative.held_rows(task)]
         first = learn(kernel, teaching, mean, options.names, search, options.seed)
@@ -74,14 +72,3 @@ def fit(
             return iterative.fit(task, pilot.kernel if pilot else kernel, pilot), "iterative"
         task, start = task._replace(options=options._replace(calibrate=options.optimize)), None
     return SOLVERS[options.method](task, kernel, start), options.method
-
-
-def _prior_mean(data: Labelled, options: Options) -> Array:
-    """That which gives the classes' frequencies, unless nothing is to be learned."""
-    if options.mean is not None or not options.optimize:
-        return np.zeros(data.latents) if options.mean is None else options.mean
-    totals = data.totals()
-    if data.classes == 2:
-        shares = np.clip(totals[1:] / totals.sum(), 1e-12, 1 - 1e-12)
-        return LINKS[options.link].inverse(shares)
-    return np.log(totals) - np.log(totals).mean()

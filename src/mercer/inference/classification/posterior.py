@@ -12,6 +12,7 @@ from mercer.inference.classification.labelled import Labelled
 from mercer.inference.progress import Report
 from mercer.kernels import Kernel
 from mercer.likelihoods import softmax
+from mercer.likelihoods.links import LINKS
 
 QUERY_ROWS = 512
 
@@ -32,6 +33,7 @@ class Options(NamedTuple):
     tol: float
     names: Sequence[str] | None  # of the columns
     seed: int
+    sweep: str
     calibrate: bool = False  # whether rows left out may sharpen a dense model
 
 
@@ -63,6 +65,20 @@ class ClassPosterior:
 
     def probabilities(self, X: Rows, resources: Resources) -> Array:
         return softmax.average(self.latent(X, resources), self.variance(X, resources), resources)
+
+
+def prior_mean(totals: Array, options: Options) -> Array:
+    """That which gives the classes' frequencies, unless nothing is to be learned."""
+    if options.mean is not None or not options.optimize:
+        return (
+            np.zeros(1 if len(totals) == 2 else len(totals))
+            if options.mean is None
+            else options.mean
+        )
+    if len(totals) == 2:
+        shares = np.clip(totals[1:] / totals.sum(), 1e-12, 1 - 1e-12)
+        return LINKS[options.link].inverse(shares)
+    return np.log(totals) - np.log(totals).mean()
 
 
 def over_queries(

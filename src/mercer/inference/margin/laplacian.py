@@ -12,8 +12,8 @@ import numpy as np
 from mercer.arrays import Array, Rows, spans
 from mercer.engine.matrix import KernelMatrix
 from mercer.engine.resources import Resources
+from mercer.inference.distinct import Distinct
 from mercer.inference.margin import dual, width
-from mercer.inference.margin.distinct import Distinct
 from mercer.inference.margin.expansion import Expansion
 from mercer.inference.margin.graph import Graph
 from mercer.kernels import Kernel, Tile

@@ -9,7 +9,7 @@ from mercer.arrays import Array, Rows, squared_norms
 from mercer.engine.matrix import KernelMatrix
 from mercer.engine.neighbours import Neighbours
 from mercer.inference import widths
-from mercer.inference.margin.distinct import Distinct
+from mercer.inference.distinct import Distinct
 from mercer.kernels import Kernel
 from mercer.linalg import cholesky
 

@@ -11,6 +11,7 @@ from mercer.inference.observations import Observations
 from mercer.inference.regression import exact, iterative, local
 from mercer.inference.regression.learning import Request, learn
 from mercer.inference.regression.posterior import Posterior, Problem, Settings
+from mercer.kernels import Kernel
 
 METHODS: dict[str, Any] = {"exact": exact, "iterative": iterative, "local": local}
 EXACT_ROWS = 4096
@@ -43,17 +44,29 @@ class Regression:
     calibrated_rows: int  # how many rows the variance was last calibrated on; 0 for never
 
     @property
+    def kernel(self) -> Kernel:
+        return self.posterior.problem.kernel
+
+    @property
+    def noise(self) -> float:
+        return self.posterior.problem.noise
+
+    @property
+    def prior_mean(self) -> Array:
+        return self.posterior.problem.mean
+
+    @property
+    def variance_scale(self) -> float:
+        return self.posterior.variance_scale
+
+    @property
     def log_evidence(self) -> float:
         problem = self.posterior.problem
         return self.posterior.log_evidence + problem.data.merged_evidence(problem.noise)
 
     def is_settled(self, rows: int) -> bool:
         """Whether it saw enough to keep its parameters, given its number of rows with repeats."""
-        problem = self.posterior.problem
-        count = 1 + sum(np.size(value) for value in problem.kernel.free().values())
-        return max(len(problem.data), rows / 20) >= np.clip(
-            SETTLED_ROWS_EACH * count, *SETTLED_ROWS
-        )
+        return max(len(self.posterior.problem.data), rows / 20) >= settling_rows(self.kernel)
 
     def mean(self, X: Rows, resources: Resources) -> Array:
         return self.posterior.mean(X, resources) + self.posterior.problem.mean
@@ -70,6 +83,11 @@ class Regression:
         covariance[np.diag_indices(len(factor))] += 0.0 if latent else self.new_noise
         covariance *= np.outer(factor, factor)
         return covariance
+
+
+def settling_rows(kernel: Kernel) -> int:
+    count = 1 + sum(np.size(value) for value in kernel.free().values())
+    return int(np.clip(SETTLED_ROWS_EACH * count, *SETTLED_ROWS))
 
 
 def choose_method(method: str, X: Rows, copies: int, resources: Resources) -> str:
@@ -89,9 +107,12 @@ def choose_method(method: str, X: Rows, copies: int, resources: Resources) -> st
 
 
 def fit(
-    requests: list[Request], batch: Batch, method: str, settings: Settings
+    requests: list[Request], batch: Batch, method: str, settings: Settings, plain: bool = False
 ) -> tuple[list[Regression], str]:
-    """A regression for each request, on its share of the targets, and the method that ran."""
+    """A regression for each request, on its share of the targets, and the method that ran.
+
+    A `plain` one's variances are not calibrated.
+    """
     groups, automatic = batch.split(len(requests), settings.seed), method == "auto"
     method = choose_method(method, groups[0].X, len(groups), settings.resources)
     problems = [_learn(*pair, settings) for pair in zip(requests, groups, strict=True)]
@@ -102,7 +123,7 @@ def fit(
     ):
         method = "local"
     return [
-        _solve(*pair, method, settings) for pair in zip(requests, problems, strict=True)
+        _solve(*pair, method, settings, plain) for pair in zip(requests, problems, strict=True)
     ], method
 
 
@@ -137,11 +158,14 @@ def _nearly_exact(problem: Problem, settings: Settings) -> bool:
     return bool(np.all(np.mean(errors[:, 0] ** 2, axis=0) <= resolved))
 
 
-def _solve(request: Request, problem: Problem, method: str, settings: Settings) -> Regression:
+def _solve(
+    request: Request, problem: Problem, method: str, settings: Settings, plain: bool
+) -> Regression:
     data, noise, observed = problem.data, problem.noise, problem.data.counts().sum()
     training_mean = request.mean is None and np.array_equal(problem.mean, data.mean())
     # Among many repeats, leaving out a merged row says little about one new observation.
     calibrate = request.optimize and request.noise is None and observed < 1.25 * len(data)
+    calibrate = calibrate and not plain
     posterior = METHODS[method].fit(problem, settings._replace(calibrate=bool(calibrate)))
     # A learned noise is that of a row of average weight; a given one is taken at its word.
     average = data.weight.sum() / observed if request.noise is None else 1.0

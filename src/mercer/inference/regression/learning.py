@@ -44,8 +44,14 @@ class Request(NamedTuple):
 
 
 def learn(
-    request: Request, data: Observations, resources: Resources, report: Report, seed: int
+    request: Request,
+    data: Observations,
+    resources: Resources,
+    report: Report,
+    seed: int,
+    rows: int | None = None,
 ) -> Model:
+    """All of the data gives the start, and its leading `rows` the search."""
     mean = float(data.mean()[0]) if request.mean is None else request.mean
     variance = float(data.variance()[0] + (data.mean()[0] - mean) ** 2) or mean**2 or 1.0
     counts = data.counts()
@@ -64,7 +70,12 @@ def learn(
     floored = start._replace(noise=max(start.noise, LEAST_NOISE * typical))
     space = Space(floored, variance**0.5, learn_kernel, noise is None)
     search = Search(
-        data, counts, request.mean is not None, resources, report, np.random.default_rng(seed)
+        data[:rows],
+        counts[:rows],
+        request.mean is not None,
+        resources,
+        report,
+        np.random.default_rng(seed),
     )
     model = _refine(
         search, first_fit(search, space, request.kernel, summary, request.names), request.whole

@@ -1,15 +1,21 @@
 """Kernel PCA on the span of some rows, in time linear in n. Few columns often allow it."""
 
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.linalg import eigh
 
-from mercer.arrays import Array, Rows, spans
+from mercer.arrays import Array, Rows
 from mercer.engine.matrix import KernelMatrix
+from mercer.engine.resources import SERIAL, Resources
+from mercer.inference import widths
+from mercer.inference.inducing.basis import Basis, pivots
+from mercer.inference.observations import Observations
+from mercer.inference.sources import Held, Source
 from mercer.inference.spectral.components import Components, Settings, leading_signs
 from mercer.kernels import Kernel
-from mercer.linalg import cholesky
 from mercer.linalg.pivoted import pivoted_cholesky
 from mercer.linalg.preconditioner import landmark_whitener
 
@@ -26,15 +32,15 @@ def solve(
     for rank in RANKS:
         if rank < 4 * count or 8 * rank * (sample.shape[0] + 4 * rank) > resources.memory // 2:
             continue
-        F, pivots = pivoted_cholesky(KernelMatrix(kernel, sample, None, resources), rank, rng)
+        F, chosen = pivoted_cholesky(KernelMatrix(kernel, sample, None, resources), rank, rng)
         del F
-        if len(pivots) == 0:
+        if len(chosen) == 0:
             return None
         # The sample shows, at a small cost, whether all rows are worth trying.
         for rows in (sample, X):
-            found = _on_landmarks(kernel, rows, sample[pivots], count, settings)
+            found = _on_landmarks(kernel, rows, sample[chosen], count, settings)
             reached = _residual(*found, rows, settings)
-            settings.report("solving", f"{len(pivots)} landmarks, residual {reached:.3g}")
+            settings.report("solving", f"{len(chosen)} landmarks, residual {reached:.3g}")
             if not reached <= settings.tol / 10:  # here the eigenvalues are off by as much
                 break
         else:
@@ -42,26 +48,48 @@ def solve(
     return None
 
 
+def on_source(
+    given: Kernel, source: Source, count: int, rank: int, names: Any, seed: int
+) -> Components:
+    """For rows that lie elsewhere. Nothing checks the landmarks against the true matrix."""
+    start = partial(_start, given, max(rank, count), names, seed)
+    found = _on_rows(*source.sample(SAMPLE_ROWS, seed).at_once(start), source, count)
+    own = found.project(found.X, SERIAL)
+    return _signed(found, own, leading_signs(own.T))
+
+
+def _start(
+    given: Kernel, rank: int, names: Any, seed: int, rows: Observations, resources: Resources
+) -> tuple[Kernel, Rows]:
+    kernel = widths.resolve(given, rows.X, names, seed)
+    return kernel, pivots(kernel, rows.X, rank, seed, resources)
+
+
 def _on_landmarks(
     kernel: Kernel, X: Rows, landmarks: Rows, count: int, settings: Settings
 ) -> tuple[Components, Array]:
-    whitener, n, resources = (
-        landmark_whitener(kernel, landmarks, 1e-12),
-        X.shape[0],
-        settings.resources,
-    )
+    n, resources = X.shape[0], settings.resources
+    rows = Observations.unmerged(X, np.empty((n, 0)), np.broadcast_to(1.0, n))
+    found = _on_rows(kernel, landmarks, Held(rows, resources), count)
+    signs = leading_signs((Z := found.project(X, resources)).T)
+    return _signed(found, found.project(landmarks, resources), signs), Z * signs
 
-    def features(rows: slice) -> Array:
-        return cholesky.multiply(whitener, KernelMatrix(kernel, X[rows], landmarks).dense())
 
-    def moments(rows: slice) -> tuple[Array, Array]:
-        Phi = features(rows) - origin
-        return Phi.sum(axis=0), Phi.T @ Phi
+def _signed(found: Components, own: Array, signs: Array) -> Components:
+    A, offset = found.coefficients * signs, found.offset * signs
+    return replace(found, coefficients=A, offset=offset, projections=own * signs)
 
-    origin = features(slice(256)).mean(axis=0)
-    total, scatter = np.zeros(len(whitener)), np.zeros_like(whitener)
-    for first, second in resources.map(moments, spans(n, 1024)):
-        total, scatter = total + first, scatter + second
+
+def _moments(basis: Basis, origin: Array, rows: Observations) -> tuple[Array, Array, float]:
+    Phi = basis.features(rows.X) - origin
+    return Phi.sum(axis=0), Phi.T @ Phi, basis.kernel.diagonal(rows.X).sum()
+
+
+def _on_rows(kernel: Kernel, landmarks: Rows, source: Source, count: int) -> Components:
+    whitener, n = landmark_whitener(kernel, landmarks, 1e-12), source.rows
+    basis = Basis(kernel, landmarks, whitener)
+    origin = basis.features(landmarks[:256]).mean(axis=0)
+    total, scatter, trace = source.total(partial(_moments, basis, origin), 4 * len(whitener))
     values, vectors = eigh(scatter - np.outer(total, total / n))
     kept = min(count, int(np.sum(values > 1e-12 * values[-1])))
     eigenvalues, directions, mean = (
@@ -70,14 +98,9 @@ def _on_landmarks(
         origin + total / n,
     )
     eigenvalues[:kept], directions[:, :kept] = values[::-1][:kept], vectors[:, ::-1][:, :kept]
-    trace = float(kernel.diagonal(X).sum() - n * mean @ mean)
+    trace = float(trace - n * mean @ mean)
     A, offset = whitener.T @ directions, mean @ directions
-    found = Components(kernel, landmarks, A, mean @ whitener, offset, A, eigenvalues, n, trace, 0.0)
-    Z, own = found.project(X, resources), found.project(landmarks, resources)
-    signs = leading_signs(Z.T)
-    return replace(
-        found, coefficients=A * signs, offset=offset * signs, projections=own * signs
-    ), Z * signs
+    return Components(kernel, landmarks, A, mean @ whitener, offset, A, eigenvalues, n, trace, 0.0)
 
 
 def _residual(found: Components, Z: Array, X: Rows, settings: Settings) -> float:

@@ -9,8 +9,8 @@ import numpy as np
 from mercer.arrays import Array, Rows, is_dense
 from mercer.engine.matrix import KernelMatrix, kernel_sums
 from mercer.engine.resources import Resources
+from mercer.inference.distinct import Distinct
 from mercer.inference.margin import width
-from mercer.inference.margin.distinct import Distinct
 from mercer.inference.margin.graph import Graph
 from mercer.inference.stream.belief import Belief, Examples, Margin
 from mercer.inference.stream.calibration import Calibration

@@ -16,7 +16,7 @@ NEAR = 1e3  # sparse rows are not centred, so their squared norms must stay belo
 class Distinct(NamedTuple):
     """Distinct pairs of input and label, in a random order that depends on the rows alone.
 
-    A margin's loss is a sum over rows, so a weight is that many repeats by construction.
+    A classifier's loss is a sum over rows, so a weight is that many repeats by construction.
     """
 
     rows: Array  # one of the given rows for each

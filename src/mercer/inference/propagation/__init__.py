@@ -1,0 +1,1 @@
+"""Laplace propagation (Smola, Vishwanathan and Eskin, 2003)."""

@@ -1,0 +1,192 @@
+"""The multi-task posterior in three forms. Each gives means and variances, (m, tasks)."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mercer.arrays import Array, Rows, dense, dense_like, spans, stack_columns
+from mercer.engine.matrix import KernelMatrix, kernel_sums
+from mercer.engine.resources import Resources
+from mercer.inference.observations import Observations
+from mercer.inference.regression import fitting
+from mercer.inference.regression.evidence import gaussian_evidence
+from mercer.inference.regression.posterior import Posterior, Problem, Settings
+from mercer.inference.tasks.evidence import Block, Rotation, TaskModel, spectrum
+from mercer.kernels import Constant, Kernel, Tile
+
+
+class Coupled(Kernel):
+    """B[t, u] k(x, z), on rows whose last column holds the task."""
+
+    base: Kernel
+    B: Array
+
+    def tile(self, X: Rows, Z: Rows) -> Tile:
+        between, no_adjoint = self.B[_tasks(X)].take(_tasks(Z), axis=1), Any
+        between *= self.base.tile(X[:, :-1], Z[:, :-1]).value
+        return Tile(between, no_adjoint, no_adjoint)  # type: ignore[arg-type]
+
+    def diagonal(self, X: Rows) -> Array:
+        return self.B.diagonal()[_tasks(X)] * self.base.diagonal(X[:, :-1])
+
+    def coordinates(self, X: Rows) -> Rows:
+        """Tasks lie as far apart as inputs that are as little correlated."""
+        root = np.maximum(self.B.diagonal(), 1e-300) ** -0.5
+        values, vectors = np.linalg.eigh(np.abs(root[:, None] * self.B * root))
+        places = vectors * np.sqrt(np.maximum(values, 0))
+        return stack_columns([self.base.coordinates(X[:, :-1]), places[_tasks(X)]])
+
+
+def _tasks(X: Rows) -> Array:
+    return dense(X[:, -1:])[:, 0].astype(int)
+
+
+def with_tasks(X: Rows, task: Array) -> Rows:
+    return stack_columns([X, task[:, None].astype(float)])
+
+
+@dataclass(frozen=True)
+class StackedTasks:
+    """One regression on every observation of every task."""
+
+    posterior: Posterior
+
+    def at(self, X: Rows, task: Array, spread: bool, resources: Resources) -> tuple[Array, Array]:
+        rows = with_tasks(X, task)
+        if spread:
+            mean, variance = self.posterior.moments(rows, resources)
+            return mean[:, 0], variance
+        return self.posterior.mean(rows, resources)[:, 0], np.zeros(len(task))
+
+    def moments(self, X: Rows, spread: bool, resources: Resources) -> tuple[Array, Array]:
+        kernel: Any = self.posterior.problem.kernel
+        found = [
+            self.at(X, np.full(X.shape[0], t), spread, resources) for t in range(len(kernel.B))
+        ]
+        mean, variance = map(np.column_stack, zip(*found, strict=True))
+        return mean, variance
+
+
+@dataclass(frozen=True)
+class KroneckerTasks:
+    """Tasks that share their inputs, rotated into independent ones that share K's eigenvectors."""
+
+    kernel: Kernel
+    X: Rows
+    weight: Array
+    values: Array
+    back: Array  # from the rotated tasks to the given ones
+    alpha: Array  # (n, tasks), for the rotated means
+
+    @cached_property
+    def spectrum(self) -> tuple[Array, Array]:
+        return spectrum(KernelMatrix(self.kernel, self.X).dense(), self.weight)
+
+    def moments(self, X: Rows, spread: bool, resources: Resources) -> tuple[Array, Array]:
+        mean = kernel_sums(self.kernel, X, self.X, self.alpha, resources) @ self.back
+        if not spread:
+            return mean, np.zeros_like(mean)
+        d, U = self.spectrum
+        explained = self.values**2 / (np.outer(d, self.values) + 1)
+
+        def variance(rows: slice) -> Array:
+            V = (
+                KernelMatrix(self.kernel, dense_like(X[rows], self.X), self.X).dense()
+                * self.weight
+                @ U
+            )
+            return np.maximum(
+                np.outer(self.kernel.diagonal(X[rows]), self.values) - V**2 @ explained, 0
+            )
+
+        return mean, np.vstack(list(resources.map(variance, spans(X.shape[0], 256)))) @ self.back**2
+
+
+@dataclass(frozen=True)
+class RotatedTasks:
+    """The same for many rows: a regression for each rotated task."""
+
+    posteriors: list[Posterior]
+    back: Array
+
+    def moments(self, X: Rows, spread: bool, resources: Resources) -> tuple[Array, Array]:
+        found = [
+            each.moments(X, resources)
+            if spread
+            else (each.mean(X, resources), np.zeros(X.shape[0]))
+            for each in self.posteriors
+        ]
+        mean, variance = map(np.column_stack, zip(*found, strict=True))
+        return mean @ self.back, variance @ self.back**2
+
+
+def choose_method(method: str, rows: Block, resources: Resources) -> str:
+    n = len(rows.data)
+    if rows.task is not None:
+        return fitting.choose_method(method, rows.data.X, 1, resources)
+    if method == "exact" or (
+        method == "auto" and n <= fitting.EXACT_ROWS and 32 * n**2 <= resources.memory
+    ):
+        resources.require(32 * n**2, f'method="exact" on {n:,} rows', 'use method="iterative"')
+        return "kronecker"
+    method = fitting.choose_method(method, rows.data.X, rows.data.y.shape[1], resources)
+    return "iterative" if method == "exact" else method
+
+
+def solve(
+    model: TaskModel, rows: Block, method: str, settings: Settings
+) -> tuple[Any, float, float]:
+    """The posterior, the log evidence of the rows as they were given, and the residual reached."""
+    (data, task), (kernel, B, noise) = rows, model
+    if task is not None:
+        stacked = replace(data, X=with_tasks(data.X, task), known=noise[task])
+        found = [
+            fitting.METHODS[method].fit(
+                Problem(Coupled(kernel, B), 0.0, np.zeros(1), stacked), settings
+            )
+        ]
+        value = found[0].log_evidence + stacked.merged_evidence(0.0)
+        return StackedTasks(found[0]), value, getattr(found[0], "reached", 0.0)
+    values, R = Rotation.of(model)
+    Y, back = data.y @ R, R.T * noise
+    value = -len(Y) * np.log(noise).sum() / 2
+    value += sum(_column(data, t, data.y).merged_evidence(each) for t, each in enumerate(noise))
+    if method == "kronecker":
+        settings.report("factorising", f"{len(Y):,} rows")
+        with settings.resources.threaded_blas(len(Y)):
+            d, U = spectrum(
+                KernelMatrix(kernel, data.X, None, settings.resources).dense(), data.weight
+            )
+        weighted, E = U * data.weight[:, None], 1 / (np.outer(d, values) + 1)
+        Y = weighted.T @ Y
+        value += gaussian_evidence(
+            -np.log(E).mean(axis=1).sum() - np.log(data.weight).sum(), Y, Y * E
+        )
+        posterior = KroneckerTasks(
+            kernel, data.X, data.weight, values, back, weighted @ (Y * E) * values
+        )
+        vars(posterior)["spectrum"] = d, U
+        return posterior, value, 0.0
+    problems = (
+        Problem(_scaled(kernel, each), 1.0, np.zeros(1), _column(data, t, Y))
+        for t, each in enumerate(values)
+    )
+    found = [fitting.METHODS[method].fit(problem, settings) for problem in problems]
+    reached = max(getattr(each, "reached", 0.0) for each in found)
+    return RotatedTasks(found, back), value + sum(each.log_evidence for each in found), reached
+
+
+def _column(data: Observations, index: int, Y: Array) -> Observations:
+    return replace(data, y=Y[:, [index]], scatter=data.scatter[:, [index]])
+
+
+def _scaled(kernel: Kernel, factor: float) -> Kernel:
+    """A single formula stays one, so that the engine can still fuse it."""
+    variance = kernel.get_params().get("variance")
+    return (
+        kernel * Constant(factor)
+        if variance is None
+        else kernel.with_values({"variance": factor * variance})
+    )
