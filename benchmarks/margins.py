@@ -55,7 +55,10 @@ def run_svc(who: str, folder: Path, name: str, C: float, rows: int | None = None
     model.fit(
         X[::7][:2500], y[::7][:2500] if not rows else np.arange(len(y[::7])) % 2
     )  # loads code
-    fitting, predicting = fastest(lambda: model.fit(X, y)), fastest(lambda: model.predict(X_test))
+    fitting, predicting = (
+        fastest(lambda: model.fit(X, y)),
+        fastest(lambda: model.predict(X_test), 3),
+    )
     return np.array(
         [fitting[0], predicting[0], 100 * np.mean(predicting[1] == y_test), peak_gigabytes()]
     )

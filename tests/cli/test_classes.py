@@ -75,7 +75,7 @@ def test_spellings_of_a_class_are_one_class(iris):
         (["+", "-", "-"], "", ["+", "-"]),
         (["1", "2", "3+"], "", ["1", "2", "3+"]),
         ([100, 200, 300], "--task classification", [100, 200, 300]),
-        ([100, 200, 300], "--method sparse", [100, 200, 300]),
+        ([100, 200, 300], "--method propagation", [100, 200, 300]),
         ([100, 200, 300], "", None),
         ([0.5, 1.5, 2.5], "", None),
         ([0, 1, 2], "--task regression", None),

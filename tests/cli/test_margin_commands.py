@@ -117,7 +117,7 @@ def test_libsvm_files_for_every_model():
         ("1 1:2\n0 99999999999:1", "", "line 2 has an index past the limit"),
         ("# nothing", "", "empty"),
         ("1 5:2\n0 1:1", "--features 2", "from 5"),
-        ("1 1:2\n0 1:1", "--cost 2", "for --model svc"),
+        ("1 1:2\n0 1:1", "--cost 2", "--cost does not apply"),
         ("1 1:2\n0 1:1", "--model svc --task regression", "classifies"),
         ("1 1:2\n0 1:1", "--model svc --gamma 1 --kernel linear", "for the rbf"),
     ],

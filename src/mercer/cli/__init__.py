@@ -11,8 +11,8 @@ INPUT = click.Path(path_type=Path)
 OUTPUT = click.Path(path_type=Path, dir_okay=False)
 POSITIVE = click.FloatRange(0, min_open=True)
 METHODS = {
-    "regression": ["auto", "iterative", "exact", "local"],
-    "classification": ["auto", "iterative", "variational", "sparse", "laplace"],
+    "regression": ["auto", "iterative", "exact", "local", "sparse", "sor", "subset", "committee"],
+    "classification": ["auto", "iterative", "variational", "sparse", "laplace", "propagation"],
 }
 
 
@@ -53,8 +53,9 @@ CSV_OUTPUT = click.option(
     "--output", "-o", type=OUTPUT, help="The CSV file.  [default: standard output]"
 )
 TRUE_VALUES = click.option(
-    "--target", "-t", help="The column of true values.  [default: as in fit]"
+    "--target", "-t", multiple=True, help="The column of true values.  [default: as in fit]"
 )
+SCHEDULER = click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
 KEEP = click.option(
     "--keep", multiple=True, help="A column to copy out, and not to use. May be repeated."
 )
@@ -83,7 +84,12 @@ def main() -> None:
 
 @main.command()
 @click.argument("table", type=INPUT)
-@click.option("--target", "-t", help="The column to predict. A LIBSVM file needs none.")
+@click.option(
+    "--target",
+    "-t",
+    multiple=True,
+    help="The column to predict. May be repeated. A LIBSVM file needs none.",
+)
 @click.option("--output", "-o", type=OUTPUT, required=True, help="The model file to write.")
 @click.option("--task", type=click.Choice([*METHODS]), help="[default: by the target]")
 @click.option(
@@ -97,12 +103,17 @@ def main() -> None:
     default="gp",
     help="A Gaussian process, a support vector machine, or a classifier for `update`.",
 )
-@click.option("--cost", type=POSITIVE, help="C, for svc and stream.")
 @click.option(
-    "--gamma", type=POSITIVE, help="LIBSVM's, for svc and stream.  [default: by the data]"
+    "--likelihood", type=click.Choice(["gaussian", "student-t"]), help="student-t resists outliers."
+)
+@click.option("--inducing", "n_inducing", type=click.IntRange(1), help="How many inducing inputs.")
+@click.option("--cost", "C", type=POSITIVE, help="C, for svc and stream.")
+@click.option(
+    "--gamma", type=POSITIVE, help="LIBSVM's, for the rbf kernel.  [default: by the data]"
 )
 @click.option("--features", type=click.IntRange(1), help="The highest LIBSVM index to expect.")
 @model_options("matern; for svc and stream, rbf")
+@SCHEDULER
 def fit(**options: Any) -> None:
     """Learn to predict a column of TABLE from the others."""
     from mercer.cli import fitting
@@ -122,6 +133,7 @@ def fit(**options: Any) -> None:
     help="The probability of a regression's interval.",
 )
 @table_options
+@SCHEDULER
 def predict(**options: Any) -> None:
     """Predict each row of TABLE, with an interval or the classes' probabilities."""
     from mercer.cli import applying
@@ -134,6 +146,7 @@ def predict(**options: Any) -> None:
 @click.argument("table", type=INPUT)
 @TRUE_VALUES
 @table_options
+@SCHEDULER
 def evaluate(**options: Any) -> None:
     """Score MODEL on the rows of TABLE."""
     from mercer.cli import applying
@@ -147,6 +160,7 @@ def evaluate(**options: Any) -> None:
 @TRUE_VALUES
 @click.option("--output", "-o", type=OUTPUT, help="The model file to write.  [default: MODEL]")
 @table_options
+@SCHEDULER
 def update(**options: Any) -> None:
     """Let MODEL learn from the rows of TABLE too."""
     from mercer.cli import applying
@@ -162,6 +176,7 @@ def update(**options: Any) -> None:
 @CSV_OUTPUT
 @KEEP
 @model_options("rbf")
+@SCHEDULER
 def embed(**options: Any) -> None:
     """Write the kernel principal components of each row of TABLE."""
     from mercer.cli import exploring

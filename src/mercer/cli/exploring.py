@@ -10,29 +10,36 @@ import numpy as np
 import pandas as pd
 
 from mercer.arrays import Array
-from mercer.cli import note
+from mercer.cli import note, workers
 from mercer.cli.files import refuse_overwrite
 from mercer.cli.notes import describe, showing_progress
-from mercer.cli.results import as_text, write_csv
+from mercer.cli.results import as_text, write_csv, write_parts
+from mercer.engine.resources import SERIAL
 from mercer.estimators.cells import find_column, name_key
 from mercer.estimators.clustering import SpectralClustering
 from mercer.estimators.encoder import TableEncoder
 from mercer.estimators.kernel_pca import KernelPCA
 from mercer.io.atomic import replacing
-from mercer.io.tables import read_table
+from mercer.io.folders import read_tables
 
 
 def embed(
-    components: int, kernel: str | None, memory: str | None, n_jobs: int | None, **options: Any
+    components: int,
+    kernel: str | None,
+    memory: str | None,
+    n_jobs: int | None,
+    scheduler: str | None,
+    **options: Any,
 ) -> None:
-    def work(X: Array) -> tuple[pd.DataFrame, str]:
+    model = KernelPCA(components, kernel=kernel, memory=memory, n_jobs=n_jobs)
+    names = [f"component_{index + 1}" for index in range(components)]
+
+    def work(X: Array) -> tuple[Any, str]:
         if components > len(X):
             raise ValueError(
                 f"{components} components need at least as many rows, and there are {len(X)}"
             )
-        with showing_progress(
-            KernelPCA(components, kernel=kernel, memory=memory, n_jobs=n_jobs)
-        ) as model:
+        with showing_progress(model):
             Z = model.fit_transform(X)
         if (rank := np.count_nonzero(model.eigenvalues_)) < components:
             raise ValueError(f"these rows have only {rank} components, not {components}")
@@ -40,11 +47,12 @@ def embed(
         summary = (
             f"{components} components of {len(X):,} rows hold {share:.0%} of the kernel's variance."
         )
-        return pd.DataFrame(
-            Z, columns=[f"component_{index + 1}" for index in range(components)]
-        ), summary
+        if not scheduler:
+            return pd.DataFrame(Z, columns=names), summary
+        found = model.components_
+        return lambda rows: pd.DataFrame(found.project(rows, SERIAL), columns=names), summary
 
-    _run(work, **options)
+    _run(work, scheduler=scheduler, **options)
 
 
 def cluster(
@@ -65,30 +73,47 @@ def cluster(
 
 
 def _run(
-    work: Callable[[Array], tuple[pd.DataFrame, str]],
+    work: Callable[[Array], tuple[Any, str]],
     table: Path,
     output: Path | None,
     keep: tuple[str, ...],
     drop: tuple[str, ...],
     categorical: tuple[str, ...],
+    scheduler: str | None = None,
     **reading: Any,
 ) -> None:
+    """`work` gives the result and a summary. On a cluster the result is a function of some rows."""
     if output:
         refuse_overwrite(output, table)
-    with replacing(output) if output else nullcontext(sys.stdout) as stream:
-        X = read_table(table, [*keep, *drop, *categorical], verbatim=keep, **reading)
-        kept = X[list(dict.fromkeys(find_column(name, X.columns) for name in keep))]
-        encoder = TableEncoder(categorical)
-        encoded = encoder.fit_transform(
+    wanted, reading["verbatim"] = [*keep, *drop, *categorical], keep
+
+    def study(X: pd.DataFrame) -> TableEncoder:
+        return TableEncoder(categorical).fit(
             X.drop(columns=[find_column(name, X.columns) for name in keep + drop])
         )
-        result, summary = work(encoded)
-        for name in kept.columns:
-            if name_key(name) in map(name_key, result.columns):
-                raise ValueError(
-                    f"the result has a column {name!r} of its own; rename that of the table"
+
+    with replacing(output) if output else nullcontext(sys.stdout) as stream:
+        if scheduler:
+            with workers.connected(scheduler, table, wanted, **reading) as files:
+                encoder = files.on_sample(study)
+                result, summary = work(files.arrays(lambda X: (encoder.transform(X),))[0][0])
+                write_parts(
+                    files.results(lambda X: _beside(X, keep, result(encoder.transform(X)))), stream
                 )
-        kept = kept.map(as_text, na_action="ignore").rename(columns=as_text).reset_index(drop=True)
-        write_csv(pd.concat([kept, result], axis=1), stream)
+        else:
+            encoder = study(X := read_tables(table, wanted, **reading))
+            result, summary = work(encoder.transform(X))
+            write_csv(_beside(X, keep, result), stream)
     describe(encoder)
     note(summary)
+
+
+def _beside(X: pd.DataFrame, keep: tuple[str, ...], result: pd.DataFrame) -> pd.DataFrame:
+    kept = X[list(dict.fromkeys(find_column(name, X.columns) for name in keep))]
+    for name in kept.columns:
+        if name_key(name) in map(name_key, result.columns):
+            raise ValueError(
+                f"the result has a column {name!r} of its own; rename that of the table"
+            )
+    kept = kept.map(as_text, na_action="ignore").rename(columns=as_text).reset_index(drop=True)
+    return pd.concat([kept, result], axis=1)

@@ -1,5 +1,6 @@
 """A model file, and new rows read in the way that its model needs them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,40 +11,55 @@ from sklearn.pipeline import Pipeline
 
 from mercer.arrays import Array, Rows
 from mercer.cli import note
+from mercer.cli.learning_rows import Target
 from mercer.estimators import cells
 from mercer.estimators.encoder import TableEncoder
+from mercer.io.folders import read_tables
 from mercer.io.models import load
-from mercer.io.tables import read_table
 
 
 class SavedModel:
-    """A model of one target. It knows its columns by name, or else takes LIBSVM files."""
+    """It knows its columns by name, or else takes LIBSVM files."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.model = path, load(path)
         self.steps = list(self.model) if isinstance(self.model, Pipeline) else [self.model]
         self.last = self.steps[-1]
         self.classifies = is_classifier(self.last)
-        if not self.classifies and getattr(self.last, "n_targets_", 0) != 1:
+        self.targets: list[Any] = getattr(self.last, "target_names_", None) or [
+            getattr(self.last, "target_name_", None)
+        ]
+        tasks = len(self.targets) > 1 and self.last.task_column is None
+        if not (self.classifies or tasks or getattr(self.last, "n_targets_", 0) == 1):
             raise ValueError(
                 f"{path} is no classifier, and no regressor of one target; use it from Python"
             )
         self.columns = list(getattr(self.steps[0], "feature_names_in_", []))
 
+    def target(self, given: Sequence[str]) -> Target:
+        names = given or (self.targets if self.columns else ["label"])
+        if None in names:
+            raise ValueError(f"{self.path} does not record its target's name; give --target")
+        if len(names) != len(self.targets):
+            raise ValueError(f"{self.path} has {len(self.targets)} targets, and not {len(names)}")
+        classes = self.last.classes_.tolist() if self.classifies else None
+        return Target(names, classes, hasattr(self.last, "unlabeled"))
+
+    def wanted(self, target: Target) -> list[str]:
+        return [*self.columns, *target.names] if self.columns else []
+
     def read(self, table: Path, **reading: Any) -> Rows:
         if not self.columns:
             return self._read_libsvm(table, reading["encoding"])[0]
-        return read_table(table, self.columns, **reading)
+        return read_tables(table, self.columns, **reading)
 
     def read_with_target(
-        self, table: Path, target: str | None, **reading: Any
-    ) -> tuple[Rows, pd.Series]:
-        if not self.columns:
-            return self._read_libsvm(table, reading["encoding"])
-        if (target := target or self.last.target_name_) is None:
-            raise ValueError(f"{self.path} does not record its target's name; give --target")
-        X = read_table(table, [*self.columns, target], **reading)
-        return X, X.pop(cells.find_column(target, X.columns))
+        self, table: Path, target: Target, **reading: Any
+    ) -> tuple[Rows, pd.DataFrame]:
+        if self.columns:
+            return target.split(read_tables(table, self.wanted(target), **reading))
+        X, column = self._read_libsvm(table, reading["encoding"])
+        return X, column.to_frame()
 
     def encode(self, X: Rows) -> Rows:
         """What the last step takes."""
@@ -67,7 +83,7 @@ class SavedModel:
         if self.classifies:
             return last.classes_, last.predict(X)[:, None] == last.classes_
         mean, std = last.predict(X, return_std=True)
-        return mean.ravel(), std.ravel()
+        return mean.reshape(len(mean), -1), std.reshape(len(std), -1)
 
     def _read_libsvm(self, table: Path, encoding: str | None) -> tuple[Rows, pd.Series]:
         from mercer.io.libsvm import read_libsvm

@@ -38,12 +38,24 @@ def choose_task(column: pd.Series) -> tuple[str, str]:
 
 def read_numbers(column: pd.Series) -> pd.Series:
     """The rows that have a target."""
+    values = _numbers(column)
+    return _known(values, values.notna().to_numpy())
+
+
+def read_several(columns: pd.DataFrame) -> pd.DataFrame:
+    """The rows that have any of the targets. NaN is a gap."""
+    values = columns.apply(_numbers)
+    if empty := values.columns[values.isna().all()].tolist():
+        raise ValueError(f"the target {empty[0]!r} is empty")
+    return _known(values, values.notna().any(axis=1).to_numpy())
+
+
+def _numbers(column: pd.Series) -> pd.Series:
     values, broken = cells.try_numbers(column)
-    known = np.isfinite(values)
-    if broken.sum() > known.sum():
+    if broken.sum() > np.isfinite(values).sum():
         raise ValueError(f"the target {column.name!r} holds text, and regression needs numbers")
     cells.refuse(column, broken, "finite numbers")
-    return _known(pd.Series(values, column.index, name=column.name), known)
+    return pd.Series(values, column.index, name=column.name)
 
 
 def read_classes(column: pd.Series, classes: Sequence[Any] = ()) -> pd.Series:
@@ -64,7 +76,7 @@ def read_classes(column: pd.Series, classes: Sequence[Any] = ()) -> pd.Series:
 
 def read_more_classes(column: pd.Series, classes: Sequence[Any], gaps: bool) -> pd.Series:
     """Classes to learn, beside those known. With `gaps`, rows with no target stay, as None."""
-    known = _keys(column) != ""
+    known = has_class(column)
     if gaps and not known.all():
         note(f"{np.sum(~known):,} rows have no target, and are used as unlabelled.")
         found = read_more_classes(column[known], classes, gaps) if known.any() else column[:0]
@@ -81,7 +93,11 @@ def read_more_classes(column: pd.Series, classes: Sequence[Any], gaps: bool) -> 
     return y.infer_objects() if len(classes) else y
 
 
-def rows_of(X: Rows, column: pd.Series, y: pd.Series) -> Rows:
+def has_class(column: pd.Series) -> Array:
+    return _keys(column) != ""
+
+
+def rows_of(X: Rows, column: pd.Series, y: Any) -> Rows:
     """The rows of a table or a matrix that were read from `column` into y."""
     if len(y) == len(column):
         return X
@@ -100,7 +116,7 @@ def _spelling(cell: Any) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def _known(y: pd.Series, known: Array) -> pd.Series:
+def _known(y: Any, known: Array) -> Any:
     if not known.any():
         raise ValueError(f"the target {y.name!r} is empty")
     if not known.all():

@@ -3,8 +3,9 @@
 import copy
 import pickle
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields, replace
 from functools import partial, wraps
 from typing import Any, TypeVar
 
@@ -12,7 +13,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from mercer.arrays import Array, spans
+from mercer.arrays import Array, is_dense, spans
 from mercer.engine.resources import Resources, reserve
 from mercer.estimators import validation
 from mercer.inference.observations import Observations
@@ -78,11 +79,18 @@ def message(value: Any) -> Any:
     return delayed(cloudpickle.dumps(value))
 
 
+@contextmanager
+def large_messages() -> Iterator[None]:
+    """Dask takes a large graph for data that was sent by mistake. Here it is a model."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        yield
+
+
 def compute(*nodes: Any) -> tuple[Any, ...]:
     import dask
 
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")  # the model, not the data
+    with large_messages():
         return dask.compute(*nodes)
 
 
@@ -131,7 +139,7 @@ def lazily(method: Method) -> Method:
         if options.get("return_cov") or arguments[1:2] == (True,):
             raise ValueError("a covariance needs its rows in memory, and X is a Dask collection")
         model = copy.copy(self).set_params(n_jobs=1)
-        model.__dict__.pop("_skl_callbacks", None)
+        model.__dict__ = {name: value for name, value in vars(model).items() if name[0] != "_"}
         call = partial(_called, model, method.__name__, arguments, options)
         example = call(_example(X))
         several, sent = isinstance(example, tuple), message(call)
@@ -242,14 +250,22 @@ def _unlabelled_rows(X: Any) -> Observations:
     return Observations.unmerged(X, np.empty((X.shape[0], 0)), np.ones(X.shape[0]))
 
 
+def _aligned(rows: Observations) -> Observations:
+    """Rows that came from another worker may lie otherwise in memory, and so round otherwise."""
+    parts = (getattr(rows, item.name) for item in fields(rows))
+    return Observations(
+        *(np.require(part, None, "CA") if is_dense(part) else part for part in parts)
+    )
+
+
 def _total(rows: Observations, task: bytes, numbers: int, memory: Any) -> tuple[Any, ...]:
     with reserve(memory, 1) as resources:
-        return Held(rows, resources).total(pickle.loads(task), numbers)
+        return Held(_aligned(rows), resources).total(pickle.loads(task), numbers)
 
 
 def _at_once(rows: Observations, task: bytes, memory: Any) -> Any:
     with reserve(memory, 1) as resources:
-        return pickle.loads(task)(rows, resources)
+        return pickle.loads(task)(_aligned(rows), resources)
 
 
 def _drawn(rows: Observations, count: int, seed: tuple[int, int]) -> Observations:
@@ -258,7 +274,7 @@ def _drawn(rows: Observations, count: int, seed: tuple[int, int]) -> Observation
 
 def _joined(change: bytes, *pieces: Observations) -> Observations:
     with reserve(None, 1):
-        return (pickle.loads(change) or replace)(Observations.join(pieces))
+        return (pickle.loads(change) or replace)(_aligned(Observations.join(pieces)))
 
 
 def _called(model: Any, name: str, arguments: Any, options: dict[str, Any], X: Any) -> Any:

@@ -30,13 +30,18 @@ def classification_scores(label: Array, probabilities: Array) -> dict[str, float
     """`label` indexes the columns. The calibration error is the mean gap between the predicted
     class's probability and its rate of being right, over equal bins of that probability.
     """
-    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == label
-    bins = np.minimum(confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
     given = np.maximum(probabilities[np.arange(len(label)), label], np.finfo(float).eps)
     return {
-        "accuracy": float(right.mean()),
+        "accuracy": float(np.mean(probabilities.argmax(axis=1) == label)),
         "log loss": float(-np.log(given).mean()),
         "calibration error": float(
-            np.abs(np.bincount(bins, confidence - right)).sum() / len(label)
+            np.abs(calibration_gaps(label, probabilities)).sum() / len(label)
         ),
     }
+
+
+def calibration_gaps(label: Array, probabilities: Array) -> Array:
+    """In each bin, the predicted classes' summed probability less the number that are right."""
+    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == label
+    bins = np.minimum(confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+    return np.bincount(bins, confidence - right, CALIBRATION_BINS)

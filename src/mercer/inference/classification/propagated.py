@@ -60,7 +60,12 @@ def fit(
 ) -> PropagatedClasses:
     """The rows' y holds their labels. A class may have no row yet."""
     latents = 1 if classes == 2 else classes
-    require_room(min(options.n_inducing, source.rows), latents, resources)
+    given = not isinstance(options.inducing, str)
+    require_room(
+        options.inducing.shape[0] if given else min(options.n_inducing, source.rows),
+        latents,
+        resources,
+    )
     (totals,) = source.total(partial(_totals, classes), 4)
     mean = prior_mean(np.where(totals > 0, totals, totals[totals > 0].min() / 2), options)
     report("starting", f"{min(source.rows, LEARNING_ROWS):,} rows")

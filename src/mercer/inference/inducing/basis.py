@@ -29,17 +29,22 @@ class Basis(NamedTuple):
         return cls(kernel, Z, landmark_whitener(kernel, Z, JITTER))
 
     def light(self) -> "Basis":
-        """For a message to a task that needs only `values`."""
+        """Without W. Its features are the raw values, whose sums can be whitened afterwards."""
         return self._replace(W=self.W[:0])
+
+    def may_whiten_later(self, precision: float) -> bool:
+        """That spares half of the work, and magnifies the rounding of a sum of such a weight."""
+        size = float(self.kernel.diagonal(self.Z[:16]).mean())
+        return bool(2e-16 * precision * size**2 * np.vdot(self.W, self.W) < 0.01)
 
     def values(self, X: Rows, error: float = 0.0) -> Array:
         return KernelMatrix(self.kernel, dense_like(X, self.Z), self.Z, error=error).dense()
 
     def features(self, X: Rows) -> Array:
-        return cholesky.multiply(self.W, self.values(X))
+        return cholesky.multiply(self.W, self.values(X)) if len(self.W) else self.values(X)
 
     def whitened(self, gram: Array) -> Array:
-        """Phi'Phi from K'K. Whitening once, after the sum, needs float64."""
+        """Phi'Phi from K'K."""
         return cholesky.multiply(self.W, cholesky.multiply(self.W, gram.copy()).T.copy())
 
     def variance(self, X: Rows, weights: Site, rest: bool, resources: Resources) -> Array:
@@ -65,7 +70,9 @@ class Basis(NamedTuple):
         return L.T[::-1, ::-1] @ self.W
 
 
-def pivots(kernel: Kernel, X: Rows, count: int, seed: int, resources: Resources, rough: bool = False) -> Rows:
+def pivots(
+    kernel: Kernel, X: Rows, count: int, seed: int, resources: Resources, rough: bool = False
+) -> Rows:
     """The rows of an incomplete Cholesky factor: fewer than `count` if they leave nothing."""
     rng = np.random.default_rng(seed)
     room = max(count, resources.memory // (32 * count))

@@ -43,11 +43,16 @@ class Sums(NamedTuple):
 
 def sums(model: Gaussian, source: Source, change: Weigh | None = None) -> Sums:
     basis, task = model.basis, _committee if model.method == "committee" else _moments
-    sent = model if model.method == "committee" else model._replace(basis=basis.light())
-    P, h, constant = source.total(partial(_changed, task, sent, change), 3 * len(basis.W))
-    if model.method == "committee":
-        return Sums(Site(P, h), constant)
-    site = Site(basis.whitened(P), basis.W @ h)
+    late = task is _moments and basis.may_whiten_later(source.rows / max(model.noise, 1e-300))
+    while True:
+        sent = model._replace(basis=basis.light()) if late else model
+        P, h, constant, weight = source.total(
+            partial(_changed, task, sent, change), 3 * len(basis.W)
+        )
+        if not late or basis.may_whiten_later(weight):
+            break
+        late = False
+    site = Site(basis.whitened(P), basis.W @ h) if late else Site(P, h)
     return Sums(site, constant + (model.method == "sparse") * float(site.P.trace()) / 2)
 
 
@@ -73,7 +78,7 @@ def _changed(
 ) -> tuple[Any, ...]:
     rows, shift = change(rows) if change else (rows, 0.0)
     P, h, constant = task(model, rows)
-    return P, h, constant + shift
+    return P, h, constant + shift, np.sum(rows.weight / (model.noise + rows.known))
 
 
 def _terms(model: Gaussian, rows: Observations) -> tuple[Array, Array, float]:
@@ -89,7 +94,7 @@ def _terms(model: Gaussian, rows: Observations) -> tuple[Array, Array, float]:
 
 def _moments(model: Gaussian, rows: Observations) -> tuple[Array, Array, float]:
     precision, y, constant = _terms(model, rows)
-    K, root = model.basis.values(rows.X), np.sqrt(precision)
+    K, root = model.basis.features(rows.X), np.sqrt(precision)
     K *= root[:, None]
     prior = model.basis.kernel.diagonal(rows.X) if model.method == "sparse" else 0
     return K.T @ K, (root * y) @ K, constant - precision @ (y**2 + prior) / 2

@@ -23,11 +23,12 @@ from mercer.kernels import Radial
 from mercer.linalg import lbfgs
 
 FIRST_ROWS, FIRST_STEPS = 4000, 15
-SAMPLES, SAMPLE_ROWS, ADAM_STEPS = 6, 8000, 70
+SAMPLES, SAMPLE_ROWS, ADAM_STEPS = 6, 12_000, 60
 NUMBER_RATE, INPUT_RATE = 0.1, 0.03
-LAST_STEPS, WINDOW, LEAST_GAIN = 20, 5, 1e-4  # for a row and a step
+LAST_STEPS, WINDOW, LEAST_GAIN = 15, 5, 1e-4  # for a row and a step
 
-Sampler = Callable[[Gaussian, int, int], Source]  # given the model so far, the rows and a seed
+# Given the model so far, a number of rows, a seed, and how many rows each is to stand for.
+Sampler = Callable[[Gaussian, int, int, float], Source]
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,9 @@ class Space:
 
     def at(self, position: Array) -> Gaussian:
         (own, moves), Z = np.split(position, [len(self.kernels.origin())]), self.start.basis.Z
-        basis = Basis.of(self.kernels.at(own), Z + self.unit * moves.reshape(Z.shape) if self.inputs else Z)
+        basis = Basis.of(
+            self.kernels.at(own), Z + self.unit * moves.reshape(Z.shape) if self.inputs else Z
+        )
         return self.start._replace(basis=basis, noise=self.start.noise * float(np.exp(own[-1])))
 
     def objective(self, source: Source, position: Array) -> tuple[float, Array]:
@@ -72,10 +75,14 @@ class Space:
         gradient = np.append(space.gather(by_numbers[:-1]), by_numbers[-1]) - space.precision @ own
         gradient[:-1] *= self.request.optimize
         gradient[-1] *= self.request.noise is None
-        return value - space.penalty(own), np.append(gradient, by_inputs * self.unit if self.inputs else [])
+        return value - space.penalty(own), np.append(
+            gradient, by_inputs * self.unit if self.inputs else []
+        )
 
 
-def learn(request: Request, model: Gaussian, rows: int, sample: Sampler, report: Report) -> Gaussian:
+def learn(
+    request: Request, model: Gaussian, rows: int, sample: Sampler, report: Report
+) -> Gaussian:
     kernel, Z, _ = model.basis
     inputs = request.optimize and model.method == "sparse" and is_dense(Z) and rows > len(Z)
     free = request.noise is None or (request.optimize and kernel.free())
@@ -85,21 +92,35 @@ def learn(request: Request, model: Gaussian, rows: int, sample: Sampler, report:
 
     def stops(stage: str, source: Source, value: float) -> bool:
         nonlocal stopped
-        stopped = report(stage, f"{source.rows:,} rows, bound {value / source.rows:.4f} a row")
+        stopped = report(stage, f"{source.rows:,} rows, bound {value:.1f}")
         return stopped
 
     if free and (inputs or rows > 1.5 * FIRST_ROWS):
-        model = _climb(Space(request, model, False), sample(model, FIRST_ROWS, 0), FIRST_STEPS, stops)
+        model = _climb(
+            Space(request, model, False), sample(model, FIRST_ROWS, 0, 1), FIRST_STEPS, stops
+        )
     if inputs and not stopped and 4 * len(Z) < rows:
-        count = min(SAMPLES, 2 * (rows // SAMPLE_ROWS)) or 1
-        size = max(SAMPLE_ROWS, 8 * len(Z))
-        model = _adam(Space(request, model, True), [sample(model, size, 1 + seed) for seed in range(count)], stops)
-    return model if stopped else _climb(Space(request, model, inputs), sample(model, rows, 0), LAST_STEPS, stops)
+        count = min(SAMPLES, 2 * round(rows / SAMPLE_ROWS)) if rows > 1.3 * SAMPLE_ROWS else 1
+        size = max(SAMPLE_ROWS, 8 * len(Z)) if count > 1 else rows
+        model = _adam(
+            Space(request, model, True),
+            [sample(model, size, 1 + seed, max(1, rows / size)) for seed in range(count)],
+            stops,
+        )
+    return (
+        model
+        if stopped
+        else _climb(Space(request, model, inputs), sample(model, rows, 0, 1), LAST_STEPS, stops)
+    )
 
 
-def _climb(space: Space, source: Source, most: int, stops: Callable[[str, Source, float], bool]) -> Gaussian:
+def _climb(
+    space: Space, source: Source, most: int, stops: Callable[[str, Source, float], bool]
+) -> Gaussian:
     scales = space.filled(1.0, space.start.basis.Z.shape[0] / 100) / source.rows
-    steps = lbfgs.climb(partial(space.objective, source), 0 * scales, partial(np.multiply, scales), 1.0)
+    steps = lbfgs.climb(
+        partial(space.objective, source), 0 * scales, partial(np.multiply, scales), 1.0
+    )
     values: list[float] = []
     for step in islice(steps, most + 1):
         values.append(step.value / source.rows)
@@ -109,7 +130,9 @@ def _climb(space: Space, source: Source, most: int, stops: Callable[[str, Source
     return space.at(step.position)
 
 
-def _adam(space: Space, samples: list[Source], stops: Callable[[str, Source, float], bool]) -> Gaussian:
+def _adam(
+    space: Space, samples: list[Source], stops: Callable[[str, Source, float], bool]
+) -> Gaussian:
     """Kingma and Ba (2015), with a short memory, and a rate that falls to 0 in the last half."""
     rates = space.filled(NUMBER_RATE, INPUT_RATE)
     position = last = mean = square = 0 * rates
@@ -121,5 +144,8 @@ def _adam(space: Space, samples: list[Source], stops: Callable[[str, Source, flo
             break
         mean, square = 0.8 * mean + 0.2 * gradient, 0.95 * square + 0.05 * gradient**2
         move = mean / (1 - 0.8**step) / (np.sqrt(square / (1 - 0.95**step)) + 1e-3)
-        last, position = position, position + min(1, step / 3, 2 - 2 * step / ADAM_STEPS) * rates * move
+        last, position = (
+            position,
+            position + min(1, step / 3, 2 - 2 * step / ADAM_STEPS) * rates * move,
+        )
     return space.at(position)

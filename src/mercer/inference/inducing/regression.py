@@ -95,13 +95,12 @@ def fit(plan: Plan, source: Source, settings: Settings) -> InducingRegression:
     settings.report("starting", f"{min(sample.rows, STARTING_ROWS):,} rows")
     found = sample.sample(STARTING_ROWS, seed).at_once(partial(_start, plan, total / weight, seed))
 
-    def rows_for(model: Gaussian, count: int, draw: int) -> Source:
+    def rows_for(model: Gaussian, count: int, draw: int, repeats: float) -> Source:
         nonlocal found
-        if not plan.dof:
-            return sample.sample(count, seed + draw)
-        if model.basis is not found.basis:
+        if plan.dof and model.basis is not found.basis:
             found = _record(model, found.new_noise, _sums(model, sample, found, plan.dof))
-        return sample.sample(count, seed + draw, robust.Reweigh(found, plan.dof))
+        reweigh = robust.Reweigh(found, plan.dof) if plan.dof else None
+        return sample.sample(count, seed + draw, partial(_repeated, repeats, reweigh))
 
     model = learning.learn(plan.request, _gaussian(found), sample.rows, rows_for, settings.report)
     settings.report("summing", f"{source.rows:,} rows")
@@ -125,6 +124,12 @@ def _sums(model: Gaussian, source: Source, last: InducingRegression, dof: float 
     return bound.sums(model, source, robust.Reweigh(last, dof).apply if dof else _as_repeats)
 
 
+def _repeated(times: float, reweigh: robust.Reweigh | None, rows: Observations) -> Observations:
+    rows = reweigh.apply(rows)[0] if reweigh else rows
+    parts = {name: times * getattr(rows, name) for name in ("weight", "distinct", "scatter")}
+    return replace(rows, **parts)
+
+
 def _as_repeats(rows: Observations) -> tuple[Observations, float]:
     """The evidence that is reported counts every repeat, as learning does not."""
     return replace(rows, distinct=rows.weight), 0.0
@@ -136,9 +141,10 @@ def _gaussian(found: InducingRegression) -> Gaussian:
 
 def _record(model: Gaussian, new_noise: float, sums: Sums) -> InducingRegression:
     kernel, Z, _ = model.basis
-    return InducingRegression(
-        kernel, model.noise, np.array([model.mean]), model.method, Z, *sums, new_noise
-    )
+    mean = np.array([model.mean])
+    found = InducingRegression(kernel, model.noise, mean, model.method, Z, *sums, new_noise)
+    vars(found)["basis"] = model.basis
+    return found
 
 
 def _totals(rows: Observations) -> tuple[Any, ...]:

@@ -64,15 +64,13 @@ class Likelihood(NamedTuple):
     def expansion(self, w: Array, curved: bool) -> tuple[Any, ...]:
         """The loss and its gradient at w, (latents, features), and if `curved` their Hessians."""
         basis = self.basis
-        light = basis and basis.light()
-        task = partial(_tile, light, self.mean, w @ basis.W if basis else w, curved)
+        # A row's curvature is at most half of its weight, which leaves room for weights of 200.
+        late = basis is not None and (not curved or basis.may_whiten_later(100 * self.source.rows))
+        if basis is None or not late:
+            return self.source.total(partial(_tile, basis, self.mean, w, curved), 3 * w.shape[1])
+        task = partial(_tile, basis.light(), self.mean, w @ basis.W, curved)
         loss, gradient, *hessian = self.source.total(task, 3 * w.shape[1])
-        if basis:
-            gradient, hessian = (
-                gradient @ basis.W.T,
-                [np.stack([*map(basis.whitened, H)]) for H in hessian],
-            )
-        return loss, gradient, *hessian
+        return loss, gradient @ basis.W.T, *(np.stack([*map(basis.whitened, H)]) for H in hessian)
 
     def solve(
         self, cavity: Site, w: Array, report: Report = silent
@@ -111,7 +109,7 @@ class Likelihood(NamedTuple):
 def _tile(
     basis: Basis | None, mean: Array, w: Array, curved: bool, rows: Observations
 ) -> tuple[Any, ...]:
-    K = basis.values(rows.X) if basis else rows.X
+    K = basis.features(rows.X) if basis else rows.X
     f = per_class(mean + K @ w.T.astype(K.dtype))
     f -= f.max(axis=1, keepdims=True)
     p, own = np.exp(f), (np.arange(len(f)), rows.y[:, 0].astype(int))

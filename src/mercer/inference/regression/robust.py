@@ -38,9 +38,6 @@ class Reweigh:
         shift = student.shift(weight[rows.weight > 0], self.dof)
         return replace(rows, weight=rows.weight * weight), shift
 
-    def __call__(self, rows: Observations) -> Observations:
-        return self.apply(rows)[0]
-
 
 def fit(
     request: Request, batch: Batch, dof: float, method: str, settings: Settings
