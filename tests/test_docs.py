@@ -10,8 +10,16 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from PIL import Image
-from sklearn.datasets import load_diabetes, load_digits, load_iris, load_sample_image
+from scipy import sparse
+from sklearn.datasets import (
+    dump_svmlight_file,
+    load_diabetes,
+    load_digits,
+    load_iris,
+    load_sample_image,
+)
 
+from mercer import propagation
 from mercer.cli import main
 from mercer.estimators import (
     classifier,
@@ -19,6 +27,7 @@ from mercer.estimators import (
     encoder,
     kernel_pca,
     laplacian,
+    multitask,
     regressor,
     sequential,
     svc,
@@ -40,6 +49,7 @@ def test_pages(page, tmp_path, monkeypatch):
         rows.to_csv(f"{name}.csv", index=False)
     iris = load_iris(as_frame=True)
     iris.data.assign(species=iris.target_names[iris.target]).to_csv("flowers.csv", index=False)
+    dump_svmlight_file(iris.data, iris.target, "flowers.libsvm", zero_based=False)
     Image.fromarray(np.random.default_rng(0).integers(90, 130, (30, 30), np.uint8)).save(
         "noisy.png"
     )
@@ -53,7 +63,19 @@ def test_pages(page, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "module", [regressor, classifier, kernel_pca, clustering, encoder, svc, laplacian, sequential]
+    "module",
+    [
+        regressor,
+        classifier,
+        kernel_pca,
+        clustering,
+        encoder,
+        svc,
+        laplacian,
+        sequential,
+        multitask,
+        propagation,
+    ],
 )
 def test_docstrings(module):
     result = doctest.testmod(module)
@@ -167,3 +189,29 @@ def test_the_examples_of_streams(name, tmp_path, capsys):
     main(tmp_path / "figure.png", name, path, trials=2, batches=8)
     last, _, averaged, *_, retrained = last_numbers(capsys.readouterr().out)
     assert last + 2 < min(averaged, retrained)
+
+
+def test_the_example_of_sweeps(example):
+    X, y = load_digits(return_X_y=True)
+    parts = {
+        f"X_{name}": getattr(sparse.csr_array(X / 8), name)
+        for name in ("data", "indices", "indptr", "shape")
+    }
+    serial, parallel = last_numbers(example("sweeps", parts | {"y": y % 2}, rows=1200, rank=30))
+    assert 1 < serial <= parallel < 10
+
+
+def test_the_example_of_sparse_approximations(example):
+    exact, titsias, *_, subset = last_numbers(example("sparse_approximations", reads=False))
+    assert titsias < 1.2 * exact < subset
+
+
+def test_the_example_of_tasks(rng, tmp_path, capsys):
+    X, task = rng.uniform(0, 5, (120, 2)), np.arange(120) // 20
+    Y = np.sin(3 * X[:, :1]) * np.cos(2 * X[:, 1:]) + 0.1 * rng.normal(size=(120, 7))
+    paths = [tmp_path / name for name in ("figure.png", "jura.npz", "school.npz")]
+    np.savez(paths[1], X=X[:60], y=Y[:60], X_test=X[60:], y_test=Y[60:])
+    np.savez(paths[2], X=X, y=Y[:, 0], task=task)
+    runpy.run_path(ROOT / "examples/multitask.py")["main"](*paths)
+    errors = np.reshape(last_numbers(capsys.readouterr().out), (2, 4))
+    assert np.all(errors[:, 3] < errors[:, 0])

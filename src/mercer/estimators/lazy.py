@@ -254,7 +254,7 @@ def _aligned(rows: Observations) -> Observations:
     """Rows that came from another worker may lie otherwise in memory, and so round otherwise."""
     parts = (getattr(rows, item.name) for item in fields(rows))
     return Observations(
-        *(np.require(part, None, "CA") if is_dense(part) else part for part in parts)
+        *(np.require(part, None, ["C", "A"]) if is_dense(part) else part for part in parts)
     )
 
 
