@@ -10,6 +10,7 @@ import tables
 from measure import fastest, isolated, peak_gigabytes
 from report import header, main, mean, row
 from scipy import sparse
+from sklearn.callback import FitCallback
 
 INDUCING, PATIENCE = 500, 5  # a peer gets so many times mercer's time
 
@@ -48,6 +49,7 @@ def run_classes(who: str, folder: Path, name: str, variance: float) -> tuple:
     from mercer import GPClassifier
     from mercer.kernels import RBF
 
+    warnings.simplefilter("ignore")
     X, y, X_test, y_test = tables.classes(folder, name, 0)
     if who == "mercer":
         model = GPClassifier(
@@ -164,6 +166,16 @@ def part(seed: int) -> np.ndarray:
     return np.column_stack(tables.simulated(250_000, seed))
 
 
+class Stopwatch(FitCallback):
+    """Notes when each stage of a fit last began."""
+
+    def __init__(self) -> None:
+        self.began: dict[str, float] = {}
+
+    def on_fit_task_begin(self, estimator: object, context: object) -> None:
+        self.began[context.task_name] = time.perf_counter()
+
+
 def cluster(folder: Path, seed: int) -> None:
     import dask
     import dask.array as da
@@ -174,50 +186,38 @@ def cluster(folder: Path, seed: int) -> None:
     header(
         "Workers",
         "Whole fit, s",
-        "One pass, s",
-        "A round with no rows, ms",
-        "Peak GB of a worker",
-        "Of the driver",
+        "Its last pass, s",
+        "An update by 8 rows, ms",
+        "Worker's GB",
+        "Driver's GB",
     )
     rows = da.concatenate(
         [da.from_delayed(dask.delayed(part)(seed + i), (250_000, 9), float) for i in range(40)]
     )
-    X, y, queries = rows[:, :8], rows[:, 8], part(0)[:5000, :8]
+    X, y, queries, found = rows[:, :8], rows[:, 8], part(0)[:5000, :8], []
+    options = {"threads_per_worker": 1, "memory_limit": "1GB", "dashboard_address": "127.0.0.1:0"}
     for count in (1, 2):
-        options = {
-            "threads_per_worker": 1,
-            "memory_limit": "1GB",
-            "dashboard_address": "127.0.0.1:0",
-        }
         with Client(n_workers=count, **options) as client:
-            few = X[:2400].rechunk((300, 8)), y[:2400].rechunk(300)
-            GPRegressor(n_inducing=110).fit(*few)  # loads code
-            whole, model = fastest(lambda: GPRegressor().fit(X, y))
-            same = GPRegressor(
-                model.kernel_,
-                noise=model.noise_,
-                mean=model.mean_,
-                inducing=model.inducing_points_,
-                optimize=False,
-            )
-            once = fastest(lambda same=same: same.fit(X, y))[0]
-            found, few = (
-                same.predict(queries),
-                [each[:count].rechunk({0: 1}).persist() for each in few],
-            )
-            empty = fastest(lambda same=same, few=few: same.partial_fit(*few))[0]
+            GPRegressor(n_inducing=110).fit(X[:800].rechunk((200, 8)), y[:800])  # loads code
+            began, watch = time.perf_counter(), Stopwatch()
+            model = GPRegressor().set_callbacks(watch).fit(X, y)
+            times = [
+                f"{time.perf_counter() - start:.1f}" for start in (began, watch.began["summing"])
+            ]
+            found.append(model.predict(queries))
+            given = {"noise": model.noise_, "mean": model.mean_, "inducing": model.inducing_points_}
+            few = da.from_array(queries[:8], (4, 8)), da.from_array(found[-1][:8], 4)
+            update = fastest(lambda model=model, few=few: model.partial_fit(*few))[0]
             memory = max(client.run(peak_gigabytes).values()), peak_gigabytes()
-            row(
-                count,
-                f"{whole:.1f}",
-                f"{once:.1f}",
-                f"{1000 * empty:.0f}",
-                *(f"{each:.2f}" for each in memory),
-            )
+            row(count, *times, f"{1000 * update:.0f}", *(f"{each:.2f}" for each in memory))
     rows = np.concatenate([part(seed + i) for i in range(40)])
-    alone = same.fit(rows[:, :8], rows[:, 8]).predict(queries)
-    apart = max(np.abs(each - alone).max() for each in (found, model.predict(queries)))
-    print(f"\nPredictions differ from those of one process by at most {apart:.1e}.")
+    alone = GPRegressor(model.kernel_, optimize=False, **given).fit(rows[:, :8], rows[:, 8])
+    apart = np.abs(found[-1] - alone.predict(queries)).max(), np.abs(found[0] - found[1]).max()
+    print(
+        "\nPredictions differ by {:.1e} from one process, and {:.1e} from one worker.".format(
+            *apart
+        )
+    )
 
 
 if __name__ == "__main__":

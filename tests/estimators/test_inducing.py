@@ -95,6 +95,15 @@ def test_little_noise_on_many_rows_keeps_its_digits(rng):
     assert std.max() < 1e-3
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_repeated_inputs(method, waves, rng):
+    data = waves(100)
+    y = data.f.repeat(3) + 0.1 * rng.normal(size=300)
+    model = GPRegressor(method=method).fit(data.X.repeat(3, axis=0), y)
+    lower, upper = model.predict_interval(data.X_test)
+    assert 0.9 < np.mean((lower < data.y_test) & (data.y_test < upper)) < 0.99
+
+
 def test_learned_inputs_raise_the_bound_but_not_past_the_evidence(waves):
     data = waves(400)
     model = GPRegressor(method="sparse", n_inducing=15).fit(data.X, data.y)

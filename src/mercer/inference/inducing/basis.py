@@ -57,17 +57,17 @@ class Basis(NamedTuple):
         def part(rows: slice) -> Array:
             Phi = cholesky.multiply(self.W if root is None else root, self.values(X[rows]))
             missed = np.maximum(self.kernel.diagonal(X[rows]) - np.vecdot(Phi, Phi), 0)
-            if single:
+            if root is not None:
                 return missed.reshape(-1, *weights.h.shape[:-1])
             return (weights.variance(Phi).T + rest * missed).T
 
         return np.concatenate(list(resources.map(part, spans(X.shape[0], 512))))
 
-    def _explaining(self, weights: Site) -> Array:
-        """A lower-triangular T, such that |T k|^2 is the variance that the rows explain."""
-        explained = (np.eye(len(self.W)) - weights.covariance().reshape(self.W.shape))[::-1, ::-1]
-        L = np.tril(cholesky.factor_with_jitter(explained.copy, 1.0)[0])
-        return L.T[::-1, ::-1] @ self.W
+    def _explaining(self, weights: Site) -> Array | None:
+        """A lower-triangular T, with |T k|^2 the variance explained; None if rounding hides it."""
+        explained = (1 + 1e-12) * np.eye(len(self.W)) - weights.covariance().reshape(self.W.shape)
+        L = explained[::-1, ::-1].copy()
+        return np.tril(L).T[::-1, ::-1] @ self.W if cholesky.factor(L) else None
 
 
 def pivots(

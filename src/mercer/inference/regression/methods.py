@@ -29,7 +29,7 @@ def fit(plans: list[Plan], rows: Batch | Sequence[Source], settings: Settings) -
     _, method, _, _, dof = plans[0]
     if method in STREAMED:
         one = _subset if method == "subset" else _inducing
-        pairs = zip(plans, _sources(rows, dof, settings), strict=True)
+        pairs = zip(plans, _sources(rows, plans[0], settings), strict=True)
         return _together([one(plan, source, settings) for plan, source in pairs])
     assert isinstance(rows, Batch)
     requests = [plan.request for plan in plans]
@@ -49,7 +49,7 @@ def extend(old: Fitted, plan: Plan, rows: Batch | Sequence[Source], settings: Se
         raise ValueError('method="subset" has all the rows it takes; "sparse" can take more')
     if old.method in STREAMED:
         settings.report("summing", "more rows")
-        pairs = zip(old.parts, _sources(rows, plan.dof, settings), strict=True)
+        pairs = zip(old.parts, _sources(rows, plan, settings), strict=True)
         return Fitted([inducing.extend(*pair, plan.dof) for pair in pairs], old.method)
     if plan.method in STREAMED or not isinstance(rows, Batch):
         raise ValueError(
@@ -82,14 +82,12 @@ def _target(batch: Batch, index: int) -> Batch:
     return batch._replace(y=batch.y[:, index : index + 1])
 
 
-def _sources(
-    rows: Batch | Sequence[Source], dof: float | None, settings: Settings
-) -> Sequence[Source]:
+def _sources(rows: Batch | Sequence[Source], plan: Plan, settings: Settings) -> Sequence[Source]:
     """Repeats are merged while the rows are few enough to copy."""
     if not isinstance(rows, Batch):
         return rows
     targets = range(rows.y.shape[1])
-    if dof or len(rows.y) > inducing.LEARNING_ROWS:
+    if plan.dof or plan.method == "subset" or len(rows.y) > inducing.LEARNING_ROWS:
         groups = [Observations.unmerged(*_target(rows, index)) for index in targets]
     else:
         merged = rows.split(len(targets), settings.seed)
