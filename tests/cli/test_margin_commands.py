@@ -115,6 +115,7 @@ def test_libsvm_files_for_every_model():
         ("1 1:2\n0 1:nan", "", "line 2 is not a label"),
         ("1 1:2\n0 2:1 1:1", "", "indices on line 2 do not rise"),
         ("1 1:2\n0 99999999999:1", "", "line 2 has an index past the limit"),
+        ("1 " + " ".join(f"{i}:1234" for i in range(1, 99)) + " x", "", "line 1 is not"),
         ("# nothing", "", "empty"),
         ("1 5:2\n0 1:1", "--features 2", "from 5"),
         ("1 1:2\n0 1:1", "--cost 2", "--cost does not apply"),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mercer.arrays import Array
-from mercer.estimators import lazy, validation
+from mercer.estimators import labels, lazy, validation
 from mercer.inference.observations import Observations
 
 
@@ -18,20 +18,18 @@ def read(
         opened, y, weight = lazy.class_totals(estimator, X, y, weight, known is None)
     else:
         X = validation.check_rows(estimator, X, reset=known is None)
-    names, label = validation.check_labels(y, len(y) if lazy.is_lazy(X) else X.shape[0])
+    names, label = labels.check_labels(y, len(y) if lazy.is_lazy(X) else X.shape[0])
     weight = validation.check_weights(weight, len(label))
     balanced = isinstance(estimator.class_weight, str)
     if balanced and (known is not None or declared is not None):
         raise ValueError("for partial_fit, class_weight must be a dict: a batch cannot balance it")
-    factor = validation.check_class_weight(estimator.class_weight, names, label, weight)
+    factor = labels.check_class_weight(estimator.class_weight, names, label, weight)
     classes = names[np.bincount(label, weight * factor) > 0]
     if declared is not None:
-        classes = validation.joined_classes(
-            classes, validation.check_labels(declared, len(declared))[0]
-        )
+        classes = labels.joined_classes(classes, labels.check_labels(declared, len(declared))[0])
     if (
         known is not None
-        and len(classes := validation.joined_classes(known, classes)) > len(known)
+        and len(classes := labels.joined_classes(known, classes)) > len(known)
         and not early
     ):
         raise ValueError(
@@ -42,7 +40,7 @@ def read(
         raise ValueError(
             f"y has one class or none, {classes.tolist()}: give partial_fit all `classes`"
         )
-    validation.limit_classes(len(classes))
+    labels.limit_classes(len(classes))
     label = np.minimum(np.searchsorted(classes, names), len(classes) - 1)[label]  # absent: weight 0
     if lazy.is_lazy(X):
         factors, used = np.ones(len(classes)), weight * factor > 0
@@ -51,5 +49,21 @@ def read(
     return classes, Observations.unmerged(X, label[:, None], weight * factor)
 
 
-def renumbered(rows: Observations, old: Array, new: Array) -> Observations:
-    return replace(rows, y=np.searchsorted(new, old)[rows.y])
+def early_rows(
+    early: Observations | None,
+    known: Array | None,
+    classes: Array,
+    rows: Observations | lazy.Cluster,
+    needed: bool,
+    sweep: str,
+) -> Observations | None:
+    """All rows so far, while they are kept. If they are `needed`, the model must start anew."""
+    if isinstance(rows, Observations):
+        if known is None:
+            return rows
+        return early and replace(early, y=np.searchsorted(classes, known)[early.y]) + rows
+    if sweep != "auto":
+        raise ValueError('on Dask every worker takes part in each step: use sweep="auto"')
+    if needed and known is not None:
+        raise ValueError("this model cannot go on with a Dask collection; fit it again")
+    return None

@@ -1,5 +1,6 @@
 """Gaussian process classification."""
 
+import copy
 from typing import Any, Self
 
 import numpy as np
@@ -11,11 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from mercer.arrays import Array
 from mercer.engine.resources import reserve
-from mercer.estimators import batches, lazy, validation
+from mercer.estimators import batches, labels, lazy, validation
 from mercer.estimators.reporting import Reporter, warn_if_short
 from mercer.inference.classification import checks, fitting, propagated
 from mercer.inference.classification.forms import FORMS
-from mercer.inference.classification.posterior import ClassPosterior, Options
+from mercer.inference.classification.posterior import Options
 from mercer.inference.classification.sparse import SELECTIONS
 from mercer.inference.classification.variational import DenseClasses
 from mercer.inference.observations import Observations
@@ -92,7 +93,7 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
     ['virginica']
     """
 
-    posterior_: ClassPosterior
+    posterior_: Any  # a `ClassPosterior`
     early_rows_: Observations | None = None  # while they are too few to settle `propagation`
     learned_rows_: int = 0
 
@@ -143,8 +144,8 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
         if self.method == "propagation" or lazy.is_lazy(X):
             return self._propagate(X, y, None, sample_weight)
         rows = validation.check_rows(self, X, reset=True)
-        classes, label, weight = validation.check_classes(
-            *validation.check_labels(y, rows.shape[0]), sample_weight, self.class_weight
+        classes, label, weight = labels.check_classes(
+            *labels.check_labels(y, rows.shape[0]), sample_weight, self.class_weight
         )
         options = self._options(len(classes), rows.shape[1])
         with reserve(self.memory, self.n_jobs) as resources:
@@ -166,43 +167,24 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
 
     def _propagate(self, X: Any, y: Any, declared: Any, sample_weight: Any) -> Self:
         first = not self.__sklearn_is_fitted__()
-        early = None if first else self._early_rows()
-        known = None if first else self.classes_
+        known, early = (None, None) if first else (self.classes_, self._early_rows())
         classes, rows = batches.read(self, X, y, sample_weight, declared, known, early is not None)
         options = self._options(len(classes), self.n_features_in_, "propagation")
-        if isinstance(rows, Observations):
-            early = (
-                rows
-                if first
-                else early and batches.renumbered(early, self.classes_, classes) + rows
-            )
-        elif options.sweep != "auto":
-            raise ValueError('on Dask every worker takes part in each step: use sweep="auto"')
-        elif not first and (self.method_ != "propagation" or len(classes) > len(self.classes_)):
-            raise ValueError("this model cannot go on with a Dask collection; fit it again")
-        else:
-            early = None
-        due = first or self.method_ != "propagation" or len(classes) > len(self.classes_)
-        learning = due or (early is not None and propagated.is_due(early, self.learned_rows_))
+        learning = first or self.method_ != "propagation" or len(classes) > len(self.classes_)
+        early = batches.early_rows(early, known, classes, rows, learning, options.sweep)
+        learning = learning or (early is not None and propagated.is_due(early, self.learned_rows_))
         with reserve(self.memory, self.n_jobs) as resources:
-            report, given = Reporter(self, X, y), early if learning and early else rows
-            source = (
-                propagated.held(given, options.seed, resources)
-                if isinstance(given, Observations)
-                else given
-            )
+            report = Reporter(self, X, y)
+            source: Any = early if learning and early else rows
+            if isinstance(source, Observations):
+                source = propagated.held(source, options.seed, resources)
             if learning:
                 found = propagated.fit(source, len(classes), options, resources, report)
             else:
-                assert isinstance(self.posterior_, propagated.PropagatedClasses)
                 found = propagated.extend(self.posterior_, source, options, resources, report)
         if early is not None and learning:
-            self.learned_rows_ = len(early)
-            early = (
-                None
-                if propagated.is_settled(early, len(classes), options)
-                else early[np.arange(len(early))]
-            )
+            settled = propagated.is_settled(early, len(classes), options)
+            self.learned_rows_, early = len(early), None if settled else copy.deepcopy(early)
         if first:
             self.target_name_ = validation.target_name(y)
         self.posterior_, self.classes_, self.early_rows_ = found, classes, early

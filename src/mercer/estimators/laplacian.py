@@ -7,7 +7,7 @@ from sklearn.callback import with_callbacks
 
 from mercer.arrays import Array
 from mercer.engine.resources import reserve
-from mercer.estimators import validation
+from mercer.estimators import labels, validation
 from mercer.estimators.margins import PartlyLabelled, check_graph, check_solver
 from mercer.estimators.reporting import Reporter, warn_if_short
 from mercer.inference.distinct import Distinct, fastest_form
@@ -97,8 +97,8 @@ class LaplacianSVC(PartlyLabelled):
         """Learn from X, (n, d), and y, (n,), where None or NaN is no label."""
         self.__dict__.pop("model_", None)  # a fit that fails leaves no stale model
         rows = validation.check_rows(self, X, reset=True)
-        classes, label, weight = validation.check_classes(
-            *validation.check_partial_labels(y, rows.shape[0], self.unlabeled),
+        classes, label, weight = labels.check_classes(
+            *labels.check_partial_labels(y, rows.shape[0], self.unlabeled),
             sample_weight,
             self.class_weight,
         )

@@ -8,7 +8,7 @@ from sklearn.metrics import accuracy_score
 
 from mercer.arrays import Array
 from mercer.engine.resources import Resources, reserve
-from mercer.estimators import validation
+from mercer.estimators import labels, validation
 from mercer.inference.margin.dual import Settings
 from mercer.inference.margin.graph import Graph
 from mercer.inference.progress import Report
@@ -60,7 +60,7 @@ class PartlyLabelled(MarginClassifier):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the rows that have a label."""
         predicted = self.predict(X)
-        classes, label = validation.check_partial_labels(y, len(predicted), self.unlabeled)
+        classes, label = labels.check_partial_labels(y, len(predicted), self.unlabeled)
         known, weight = label >= 0, validation.check_weights(sample_weight, len(label))
         if not known.any():
             raise ValueError("y has no label to score against")

@@ -9,7 +9,7 @@ from sklearn.callback import with_callbacks
 
 from mercer.arrays import Array, Rows, dense, is_dense, spans
 from mercer.engine.resources import Resources, reserve
-from mercer.estimators import validation
+from mercer.estimators import labels, validation
 from mercer.estimators.margins import PartlyLabelled, check_graph
 from mercer.estimators.reporting import Reporter, warn_if_short
 from mercer.inference.distinct import Distinct
@@ -141,15 +141,15 @@ class SequentialMED(PartlyLabelled):
     def _learn(self, X: Any, y: Any, declared: Any, sample_weight: Any, report: Report) -> None:
         first = not hasattr(self, "model_")
         rows = validation.check_rows(self, X, reset=first)
-        names, label = validation.check_partial_labels(y, rows.shape[0], self.unlabeled)
+        names, label = labels.check_partial_labels(y, rows.shape[0], self.unlabeled)
         weight = validation.check_weights(sample_weight, len(label))
         arrivals = names[:0] if first else self.arrivals_
         arrivals, label = _numbered(arrivals, names, np.where(weight > 0, label, -1))
-        classes = validation.joined_classes(arrivals, names[:0] if first else self.classes_)
+        classes = labels.joined_classes(arrivals, names[:0] if first else self.classes_)
         if declared is not None:
-            declared = validation.check_partial_labels(declared, len(declared), self.unlabeled)[0]
-            classes = validation.joined_classes(classes, declared)
-        validation.limit_classes(len(classes))
+            declared = labels.check_partial_labels(declared, len(declared), self.unlabeled)[0]
+            classes = labels.joined_classes(classes, declared)
+        labels.limit_classes(len(classes))
         with reserve(self.memory, self.n_jobs) as resources:
             options = self._options(first, resources)
             batch = Examples(self._in_form(rows, first, resources), label, np.array(weight))
@@ -163,19 +163,14 @@ class SequentialMED(PartlyLabelled):
             learn = averaged.learn if options.method == "averaged" else published.learn
             gap, blocks = 0.0, spans(len(batch.label), size)
             for block in blocks:
-                model = learn(
-                    model.counting(rows := batch.take(block), len(arrivals)), rows, options
-                )
+                part = batch.take(block)
+                model = learn(model.counting(part, len(arrivals)), part, options)
                 gap = max(gap, model.gap)
                 if report("learning", f"{block.stop:,} of {len(batch.label):,} rows"):
                     break
         if first:
-            self.method_, self.seed_, self.target_name_ = (
-                options.method,
-                options.seed,
-                validation.target_name(y),
-            )
-            self.n_iter_ = self.n_samples_seen_ = 0
+            self.method_, self.seed_ = options.method, options.seed
+            self.target_name_, self.n_iter_, self.n_samples_seen_ = validation.target_name(y), 0, 0
         self.model_, self.arrivals_, self.classes_ = model, arrivals, np.sort(classes)
         self.n_iter_, self.n_samples_seen_ = self.n_iter_ + 1, self.n_samples_seen_ + len(label)
         warn_if_short("gap", gap, options.margin.tol, stacklevel=3)
@@ -212,6 +207,6 @@ class SequentialMED(PartlyLabelled):
 
 def _numbered(arrivals: Array, names: Array, label: Array) -> tuple[Array, Array]:
     """The classes as they have arrived, and each row's number among those."""
-    arrivals = validation.joined_classes(arrivals, names[np.unique(label[label >= 0])])
+    arrivals = labels.joined_classes(arrivals, names[np.unique(label[label >= 0])])
     places = {name: place for place, name in enumerate(arrivals.tolist())}
     return arrivals, np.array([*(places.get(name, -1) for name in names.tolist()), -1])[label]

@@ -8,7 +8,7 @@ from sklearn.callback import with_callbacks
 
 from mercer.arrays import Array
 from mercer.engine.resources import reserve
-from mercer.estimators import validation
+from mercer.estimators import labels, validation
 from mercer.estimators.margins import MarginClassifier, check_solver
 from mercer.estimators.reporting import Reporter, warn_if_short
 from mercer.inference.distinct import Distinct, fastest_form
@@ -94,8 +94,8 @@ class SVC(MarginClassifier):
         """Learn from X, (n, d), and labels y, (n,). A weight counts as that many repeats."""
         self.__dict__.pop("model_", None)  # a fit that fails leaves no stale model
         rows = validation.check_rows(self, X, reset=True)
-        classes, label, weight = validation.check_classes(
-            *validation.check_labels(y, rows.shape[0]), sample_weight, self.class_weight
+        classes, label, weight = labels.check_classes(
+            *labels.check_labels(y, rows.shape[0]), sample_weight, self.class_weight
         )
         given = validation.check_kernel(self.kernel, RBF())
         C = None if self.C is None else validation.check_positive(self.C, "C")

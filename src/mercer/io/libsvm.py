@@ -13,8 +13,8 @@ from sklearn.datasets import load_svmlight_file
 from mercer.io.tables import naming_errors, read_text
 
 HIGHEST_INDEX = 10**7
-NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
-LINE = re.compile(rf"\s*({NUMBER}(\s+qid:\d+)?(\s+\d+:{NUMBER})*\s*)?(#.*)?")
+NUMBER = r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?"
+LINE = re.compile(rf"\s*+({NUMBER}(\s+qid:\d+)?(\s+\d+:{NUMBER})*+\s*)?(#.*)?")
 
 
 class Libsvm(NamedTuple):
