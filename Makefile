@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/mercer demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

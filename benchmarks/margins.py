@@ -56,8 +56,11 @@ def run_svc(who: str, folder: Path, name: str, C: float, rows: int | None = None
         X[::7][:2500], y[::7][:2500] if not rows else np.arange(len(y[::7])) % 2
     )  # loads code
     fitting, predicting = (
-        fastest(lambda: model.fit(X, y)),
-        fastest(lambda: model.predict(X_test), 3),
+        min(
+            (fastest(work, 3 if rows else 1) for _ in range(5 if rows else 1)),
+            key=lambda run: run[0],
+        )
+        for work in (lambda: model.fit(X, y), lambda: model.predict(X_test))
     )
     return np.array(
         [fitting[0], predicting[0], 100 * np.mean(predicting[1] == y_test), peak_gigabytes()]

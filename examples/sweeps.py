@@ -28,7 +28,7 @@ def disagreements(X: sparse.csr_array, y: np.ndarray, sweep: str, rank: int) -> 
     model = GPClassifier(KERNEL, optimize=False, method="propagation", n_inducing=rank, tol=1e-3)
     with redirect_stderr(io.StringIO()) as log:
         model.set_params(sweep=sweep, verbose=True).fit(X, y)
-    return [float(value) for value in re.findall(r"disagreement (\S+)", log.getvalue())]
+    return [float(value) for value in re.findall(r"chunks, disagreement (\S+)", log.getvalue())]
 
 
 def seconds(model: SVC, X: sparse.csr_array, y: np.ndarray) -> float:

@@ -2,9 +2,10 @@
 
 import pickle
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from itertools import cycle
 from typing import Any
 
@@ -26,6 +27,7 @@ class Cluster:
     parts: list[Any]
     sizes: list[int]
     memory: float | str | None
+    kept: bool = False  # whether it is a sample, whose shards are spread over the workers
 
     def __post_init__(self) -> None:
         self.rows = sum(self.sizes)
@@ -36,21 +38,24 @@ class Cluster:
         from dask import delayed
 
         sent = message(task)
-        sums = [delayed(_total)(part, sent, numbers, self.memory) for part in self.parts]
+        tasks = (partial(delayed(_total), part, sent, numbers, self.memory) for part in self.parts)
+        sums = _spread(tasks) if self.kept else [make() for make in tasks]
         while len(sums) > 1:
             sums = [delayed(add)(*sums[group]) for group in spans(len(sums), FAN)]
         return compute(sums[0])[0]
 
     def sample(self, count: int, seed: int, change: Change | None = None) -> "Cluster":
-        from dask import delayed
+        from dask import delayed, persist
 
-        sizes = np.diff(np.cumsum([0, *self.sizes]) * min(count, self.rows) // self.rows)
+        sizes: Any = np.diff(np.cumsum([0, *self.sizes]) * min(count, self.rows) // self.rows)
         taken = np.flatnonzero(sizes).tolist()
         pieces = [delayed(_drawn)(self.parts[i], int(sizes[i]), (seed, i)) for i in taken]
         groups = spans(len(taken), -(-len(taken) // (2 + sizes.sum() // SHARD_ROWS // 2 * 2)))
         sent = message(change)
-        parts = _spread([delayed(_joined)(sent, *pieces[group]) for group in groups])
-        return Cluster(parts, [int(sizes[taken[group]].sum()) for group in groups], self.memory)
+        with large_messages():
+            parts = persist(*_spread(partial(delayed(_joined), sent, *pieces[g]) for g in groups))
+        sizes = [int(sizes[taken[group]].sum()) for group in groups]
+        return Cluster(list(parts), sizes, self.memory, kept=True)
 
     def at_once(self, task: Callable[[Observations, Resources], Result]) -> Result:
         from dask import delayed
@@ -82,21 +87,21 @@ def compute(*nodes: Any) -> tuple[Any, ...]:
         return dask.compute(*nodes)
 
 
-def _spread(shards: list[Any]) -> list[Any]:
-    """Kept, each on another worker if there are any. Tasks follow their data."""
+def _spread(makers: Iterable[Callable[[], Any]]) -> list[Any]:
+    """Tasks that prefer the workers in turn. Dask would send them all to where the model lies."""
     import dask
 
     try:
         from dask.distributed import get_client
 
-        workers = sorted((client := get_client()).nthreads())
+        workers = sorted(get_client().nthreads())
     except (ImportError, ValueError):  # one of Dask's local schedulers
         workers = []
-    with large_messages():
-        return [
-            client.persist(shard, workers=[worker], allow_other_workers=True)
-            for shard, worker in zip(shards, cycle(workers))
-        ] or list(dask.persist(*shards))
+    tasks = []
+    for make, worker in zip(makers, cycle(workers or [None])):
+        with dask.annotate(workers=worker, allow_other_workers=True) if worker else nullcontext():
+            tasks.append(make())
+    return tasks
 
 
 def _aligned(rows: Observations) -> Observations:

@@ -98,7 +98,8 @@ class Likelihood(NamedTuple):
         return w, Site.expanded(w, gradient, hessian), loss, gain
 
     def match(self, cavity: Site, start: Array) -> tuple[Array, Site]:
-        return self.solve(cavity, start)[:2]
+        site = self.solve(cavity, start)[1]
+        return (cavity + site).mean, site  # Newton's step goes where a line search sees no gain
 
     def chunks(self, count: int, resources: Resources) -> list["Likelihood"]:
         assert isinstance(self.source, Held)
