@@ -20,10 +20,11 @@ def pivoted_cholesky(
     left, resources = matrix.diagonal(), matrix.resources
     F, pivots = np.empty((rank, len(left)), matrix.tiles.dtype), np.empty(0, dtype=int)
     rounding = (1e-5 if F.dtype == np.float32 else 1e-9) * left.max()
+    block = PIVOTS if rank > PIVOTS else rank // 8 + 1  # a single block would be a uniform draw
     while len(pivots) < rank and (chances := np.where(left > rounding, left, 0)).any():
         used = len(pivots)
         drawn = np.unique(
-            rng.choice(len(left), min(PIVOTS, rank - used), p=chances / chances.sum())
+            rng.choice(len(left), min(block, rank - used), p=chances / chances.sum())
         )
         known = F[:used, drawn].T
         core = matrix.block(drawn, drawn) - known @ known.T
