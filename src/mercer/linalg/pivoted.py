@@ -23,9 +23,7 @@ def pivoted_cholesky(
     block = PIVOTS if rank > PIVOTS else rank // 8 + 1  # a single block would be a uniform draw
     while len(pivots) < rank and (chances := np.where(left > rounding, left, 0)).any():
         used = len(pivots)
-        drawn = np.unique(
-            rng.choice(len(left), min(block, rank - used), p=chances / chances.sum())
-        )
+        drawn = np.unique(rng.choice(len(left), min(block, rank - used), p=chances / chances.sum()))
         known = F[:used, drawn].T
         core = matrix.block(drawn, drawn) - known @ known.T
         L, order, count, _ = lapack.dpstrf(core, tol=rounding, lower=True)
