@@ -265,11 +265,15 @@ def kernel_sums(
     resources: Resources,
     error: float = 0.0,
 ) -> Array:
-    """K(X, fitted) @ coefficients, in batches that are dense if the fitted rows are."""
+    """K(X, fitted) @ coefficients."""
+    batches = query_batches(kernel, X, fitted, resources, error)
+    return np.concatenate([matrix @ coefficients for matrix in batches])
 
-    def part(rows: slice) -> Array:
-        batch = dense_like(X[rows], fitted)
-        return KernelMatrix(kernel, batch, fitted, resources, error) @ coefficients
 
+def query_batches(
+    kernel: Kernel, X: Rows, fitted: Rows, resources: Resources, error: float
+) -> Iterator[KernelMatrix]:
+    """K(X, fitted), in batches of rows that are dense if the fitted rows are."""
     size = max(256, resources.memory // (32 * X.shape[1] if is_dense(fitted) else 1))
-    return np.concatenate([part(rows) for rows in spans(X.shape[0], size)])
+    for rows in spans(X.shape[0], size):
+        yield KernelMatrix(kernel, dense_like(X[rows], fitted), fitted, resources, error)

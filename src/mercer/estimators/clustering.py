@@ -113,7 +113,7 @@ class SpectralClustering(CallbackSupportMixin, ClusterMixin, BaseEstimator):
         with reserve(self.memory, self.n_jobs) as resources:
             rows, report = densified(rows, resources.memory), Reporter(self, X, None)
             kernel = widths.resolve(given, rows, getattr(self, "feature_names_in_", None), seed)
-            scales = [name for name in widths.left_out(given) if name.endswith("lengthscale")]
+            scales = widths.left_out_scales(given)
             sample = rows[distinct[: cluster_choice.sample_size(count)]]
             kernel, count = cluster_choice.choose(kernel, scales, sample, count, resources)
             # Copies would cling to each other, and to nothing else.

@@ -20,6 +20,7 @@ from mercer.inference.regression.posterior import Settings
 from mercer.inference.tasks import fitting
 from mercer.inference.tasks.learning import STRUCTURES
 from mercer.kernels import Kernel, Matern
+from mercer.linalg.cholesky import correlation
 
 MOST_TASKS = 1000
 
@@ -252,8 +253,7 @@ class MultiTaskGPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
 
     @property
     def task_correlation_(self) -> Array:
-        root = np.maximum(self.model_.model.B.diagonal(), 1e-300) ** -0.5
-        return root[:, None] * self.model_.model.B * root
+        return correlation(self.model_.model.B)
 
     @property
     def noise_(self) -> Array:

@@ -56,8 +56,9 @@ class Held:
         )
 
     def sample(self, count: int, seed: int, change: Change | None = None) -> "Held":
-        rows = np.random.default_rng(seed).choice(self.rows, min(count, self.rows), replace=False)
-        data = self.data if count >= self.rows else self.data[np.sort(rows)]
+        data, rng = self.data, np.random.default_rng(seed)
+        if count < self.rows:
+            data = data[np.sort(rng.choice(self.rows, count, replace=False))]
         return Held(change(data) if change else data, self.resources)
 
     def at_once(self, task: Callable[[Observations, Resources], Result]) -> Result:

@@ -24,6 +24,10 @@ def left_out(kernel: Kernel) -> list[str]:
     ]
 
 
+def left_out_scales(kernel: Kernel) -> list[str]:
+    return [name for name in left_out(kernel) if name.endswith("lengthscale")]
+
+
 def sample_size(X: Rows) -> int:
     return max(SAMPLE_ROWS, WHOLE_ENTRIES * X.shape[0] // max(X.size, 1))
 

@@ -67,6 +67,11 @@ class Kernel:
             if name not in leaf.fixed
         }
 
+    def is_complete(self) -> bool:
+        """Whether every parameter that could be learned has a value."""
+        leaves = self.leaves().values()
+        return all(getattr(leaf, name) is not None for leaf in leaves for name in leaf.learned)
+
     def __call__(self, X: Any, Z: Any = None) -> Array:
         """The matrix K(X, Z), or K(X, X). Outside a model, numbers left out count as 1."""
         kernel = self.resolve(names=list(X.columns) if hasattr(X, "columns") else None)

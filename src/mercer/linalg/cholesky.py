@@ -69,6 +69,11 @@ def symmetric_roots(C: Array) -> Array:
     return vectors * np.sqrt(np.maximum(values, 0))[..., None, :] @ vectors.mT
 
 
+def correlation(C: Array) -> Array:
+    root = np.maximum(C.diagonal(), 1e-300) ** -0.5
+    return root[:, None] * C * root
+
+
 def diagonal(C: Array) -> Array:
     """A writable view."""
     return np.einsum("...ii->...i", C)

@@ -120,8 +120,7 @@ def is_due(early: Observations, learned: int) -> bool:
 
 def is_settled(early: Observations, classes: int, options: Options) -> bool:
     """Whether these rows are enough to keep the kernel and the pivots that they gave."""
-    leaves = (options.kernel or Matern()).leaves().values()
-    given = all(getattr(leaf, name) is not None for leaf in leaves for name in leaf.learned)
+    given = options.kernel is not None and options.kernel.is_complete()
     if given and not options.optimize and not isinstance(options.inducing, str):
         return True
     counts = np.bincount(early.y[:, 0], minlength=classes)

@@ -37,8 +37,8 @@ class Basis(NamedTuple):
         size = float(self.kernel.diagonal(self.Z[:16]).mean())
         return bool(2e-16 * precision * size**2 * np.vdot(self.W, self.W) < 0.01)
 
-    def values(self, X: Rows, error: float = 0.0) -> Array:
-        return KernelMatrix(self.kernel, dense_like(X, self.Z), self.Z, error=error).dense()
+    def values(self, X: Rows) -> Array:
+        return KernelMatrix(self.kernel, dense_like(X, self.Z), self.Z).dense()
 
     def features(self, X: Rows) -> Array:
         return cholesky.multiply(self.W, self.values(X)) if len(self.W) else self.values(X)
@@ -51,7 +51,8 @@ class Basis(NamedTuple):
         """Of the function, and with `rest` also of what the features miss."""
         # For one function and many rows, one triangular product serves in place of two.
         single = rest and weights.h.size == len(self.W) and X.shape[0] > 4 * len(self.W)
-        root = self._explaining(weights) if single else None
+        explained = weights.explained if single else None
+        root = None if explained is None else explained @ self.W
         weights.whitener  # noqa: B018  (once, before the threads ask)
 
         def part(rows: slice) -> Array:
@@ -62,12 +63,6 @@ class Basis(NamedTuple):
             return (weights.variance(Phi).T + rest * missed).T
 
         return np.concatenate(list(resources.map(part, spans(X.shape[0], 512))))
-
-    def _explaining(self, weights: Site) -> Array | None:
-        """A lower-triangular T, with |T k|^2 the variance explained; None if rounding hides it."""
-        explained = (1 + 1e-12) * np.eye(len(self.W)) - weights.covariance().reshape(self.W.shape)
-        L = explained[::-1, ::-1].copy()
-        return np.tril(L).T[::-1, ::-1] @ self.W if cholesky.factor(L) else None
 
 
 def pivots(

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mercer.arrays import Array, Rows, dense_like, spans
-from mercer.engine.matrix import KernelMatrix, kernel_sums
+from mercer.arrays import Array, Rows, spans
+from mercer.engine.matrix import KernelMatrix, kernel_sums, query_batches
 from mercer.engine.resources import Resources
 from mercer.kernels import Kernel
 
@@ -32,9 +32,7 @@ class Votes:
         row_bytes = 32 * resources.threads * (vectors + classes**2)
         height = max(1, min(resources.memory // row_bytes, max(256, 2**19 // vectors)))
 
-        def tallies(rows: slice) -> Array:
-            batch = dense_like(X[rows], self.X)
-            matrix = KernelMatrix(self.kernel, batch, self.X, resources, error)
+        def tallies(matrix: KernelMatrix) -> Array:
             alpha = self.alpha.astype(matrix.tiles.dtype)
             found = matrix.resources.map(
                 lambda strip: self._tally(matrix.block(strip, slice(None)), alpha),
@@ -42,8 +40,8 @@ class Votes:
             )
             return np.concatenate(list(found))
 
-        size = max(height, resources.memory // (32 * X.shape[1]))
-        return np.concatenate([tallies(rows) for rows in spans(X.shape[0], size)])
+        batches = query_batches(self.kernel, X, self.X, resources, error)
+        return np.concatenate([tallies(matrix) for matrix in batches])
 
     def _tally(self, K: Array, alpha: Array) -> Array:
         pulls = np.empty((len(self.intercepts), len(K), len(self.intercepts)), K.dtype)

@@ -31,7 +31,7 @@ def resolve(
     costs, left_out = COSTS if C is None else (C,), widths.left_out(given)
     sample = X[data.rows[: widths.sample_size(X)]] if left_out else X
     kernel = widths.resolve(given, sample, names, seed)
-    scales = _scales(given)
+    scales = widths.left_out_scales(given)
     rows = np.flatnonzero(data.label >= 0)[:SAMPLE]
     if not scales or len(rows) < FEW:
         return kernel, costs[0]
@@ -74,8 +74,6 @@ def within_reach(kernel: Kernel, given: Kernel, X: Rows, neighbours: int) -> Ker
     probes = points[:200]
     far = Neighbours(points).query(probes, min(neighbours + 1, points.shape[0]))[:, -1]
     factor = min(1.0, EDGES * float(np.median(squared_norms(probes - points[far]))) ** 0.5) or 1.0
-    return kernel.with_values({name: factor * values[name] for name in _scales(given)})
-
-
-def _scales(given: Kernel) -> list[str]:
-    return [name for name in widths.left_out(given) if name.endswith("lengthscale")]
+    return kernel.with_values(
+        {name: factor * values[name] for name in widths.left_out_scales(given)}
+    )

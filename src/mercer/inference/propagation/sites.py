@@ -59,6 +59,13 @@ class Site:
     def covariance(self) -> Array:
         return self.whitener.mT @ self.whitener
 
+    @cached_property
+    def explained(self) -> Array | None:
+        """For one block: a lower-triangular T with T'T = I - P^-1, unless rounding hides it."""
+        size = self.P.shape[-1]
+        L = ((1 + 1e-12) * np.eye(size) - self.covariance().reshape(size, size))[::-1, ::-1].copy()
+        return np.tril(L).T[::-1, ::-1] if cholesky.factor(L) else None
+
     def log_determinant(self) -> float:
         return -2 * float(np.log(cholesky.diagonal(self.whitener)).sum())
 

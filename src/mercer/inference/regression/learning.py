@@ -38,8 +38,7 @@ class Request(NamedTuple):
 
     def settled(self) -> bool:
         """Whether every number of the kernel and the noise is given, and is to be kept."""
-        leaves = self.kernel.leaves().values()
-        given = all(getattr(leaf, name) is not None for leaf in leaves for name in leaf.learned)
+        given = self.kernel.is_complete()
         return given and self.noise is not None and not (self.optimize and self.kernel.free())
 
 

@@ -16,6 +16,7 @@ from mercer.inference.tasks.learning import Space
 from mercer.kernels import Kernel
 from mercer.kernels.radial import NARROW
 from mercer.kernels.summary import Summary
+from mercer.linalg.cholesky import correlation
 
 REACH = 0.5  # short scales grow more readily than long ones shrink
 SHARED = 0.7  # of the signal, at the start
@@ -145,7 +146,5 @@ def _directions(table: Array | None, count: int, rank: int, seed: int) -> Array:
         W = 0.1 * np.random.default_rng(seed).standard_normal((count, rank))
         W[:, 0] = SHARED**0.5
         return W
-    gram = table.T @ table
-    root = np.maximum(gram.diagonal(), 1e-300) ** -0.5
-    values, vectors = np.linalg.eigh(root[:, None] * gram * root + 0.05)
+    values, vectors = np.linalg.eigh(correlation(table.T @ table) + 0.05)
     return vectors[:, -rank:] * np.sqrt(SHARED * np.maximum(values[-rank:], 0.01))

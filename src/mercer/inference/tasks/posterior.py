@@ -15,6 +15,7 @@ from mercer.inference.regression.evidence import gaussian_evidence
 from mercer.inference.regression.posterior import Posterior, Problem, Settings
 from mercer.inference.tasks.evidence import Block, Rotation, TaskModel, spectrum
 from mercer.kernels import Constant, Kernel, Tile
+from mercer.linalg.cholesky import correlation
 
 
 class Coupled(Kernel):
@@ -31,12 +32,14 @@ class Coupled(Kernel):
     def diagonal(self, X: Rows) -> Array:
         return self.B.diagonal()[_tasks(X)] * self.base.diagonal(X[:, :-1])
 
-    def coordinates(self, X: Rows) -> Rows:
+    @cached_property
+    def places(self) -> Array:
         """Tasks lie as far apart as inputs that are as little correlated."""
-        root = np.maximum(self.B.diagonal(), 1e-300) ** -0.5
-        values, vectors = np.linalg.eigh(np.abs(root[:, None] * self.B * root))
-        places = vectors * np.sqrt(np.maximum(values, 0))
-        return stack_columns([self.base.coordinates(X[:, :-1]), places[_tasks(X)]])
+        values, vectors = np.linalg.eigh(np.abs(correlation(self.B)))
+        return vectors * np.sqrt(np.maximum(values, 0))
+
+    def coordinates(self, X: Rows) -> Rows:
+        return stack_columns([self.base.coordinates(X[:, :-1]), self.places[_tasks(X)]])
 
 
 def _tasks(X: Rows) -> Array:
@@ -142,13 +145,10 @@ def solve(
     (data, task), (kernel, B, noise) = rows, model
     if task is not None:
         stacked = replace(data, X=with_tasks(data.X, task), known=noise[task])
-        found = [
-            fitting.METHODS[method].fit(
-                Problem(Coupled(kernel, B), 0.0, np.zeros(1), stacked), settings
-            )
-        ]
-        value = found[0].log_evidence + stacked.merged_evidence(0.0)
-        return StackedTasks(found[0]), value, getattr(found[0], "reached", 0.0)
+        problem = Problem(Coupled(kernel, B), 0.0, np.zeros(1), stacked)
+        joint = fitting.METHODS[method].fit(problem, settings)
+        value = joint.log_evidence + stacked.merged_evidence(0.0)
+        return StackedTasks(joint), value, getattr(joint, "reached", 0.0)
     values, R = Rotation.of(model)
     Y, back = data.y @ R, R.T * noise
     value = -len(Y) * np.log(noise).sum() / 2
