@@ -7,18 +7,27 @@ if TYPE_CHECKING:
     from mercer import images, kernels, propagation
     from mercer.estimators.classifier import GPClassifier
     from mercer.estimators.clustering import SpectralClustering
+    from mercer.estimators.density import Archipelago, GPDensity
     from mercer.estimators.encoder import TableEncoder
+    from mercer.estimators.gpdm import GPDM
+    from mercer.estimators.gplvm import GPLVM
     from mercer.estimators.kernel_pca import KernelPCA
     from mercer.estimators.laplacian import LaplacianSVC
     from mercer.estimators.multitask import MultiTaskGPRegressor
+    from mercer.estimators.ppca import PPCA
     from mercer.estimators.regressor import GPRegressor
     from mercer.estimators.sequential import SequentialMED
     from mercer.estimators.svc import SVC
     from mercer.io.models import load, save
 
 __all__ = [
+    "GPDM",
+    "GPLVM",
+    "PPCA",
     "SVC",
+    "Archipelago",
     "GPClassifier",
+    "GPDensity",
     "GPRegressor",
     "KernelPCA",
     "LaplacianSVC",
@@ -44,6 +53,11 @@ _HOMES = {
     "LaplacianSVC": "mercer.estimators.laplacian",
     "SequentialMED": "mercer.estimators.sequential",
     "MultiTaskGPRegressor": "mercer.estimators.multitask",
+    "PPCA": "mercer.estimators.ppca",
+    "GPLVM": "mercer.estimators.gplvm",
+    "GPDM": "mercer.estimators.gpdm",
+    "GPDensity": "mercer.estimators.density",
+    "Archipelago": "mercer.estimators.density",
     "load": "mercer.io.models",
     "save": "mercer.io.models",
 }

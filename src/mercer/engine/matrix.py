@@ -178,6 +178,17 @@ class KernelMatrix:
             axis=0,
         )
 
+    def diagonal_input_adjoint(self, weights: Array) -> Array:
+        """The gradient of that sum by X, (n, d)."""
+        if isinstance(self.kernel, Radial):
+            return np.zeros(self.X.shape)
+        return np.concatenate(
+            [
+                KernelMatrix(self.kernel, self.X[rows]).input_adjoint(np.diag(weights[rows]))
+                for rows in spans(len(weights), 64)
+            ]
+        )
+
     def derivatives(self, lower: Array, vector: Array, tied: bool = False) -> tuple[Array, Array]:
         """For a symmetric K: `adjoint` of a lower-triangular G, and dK/dlog p @ vector, (n, p).
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.callback import CallbackSupportMixin, with_callbacks
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
 from mercer.arrays import Array, densified
 from mercer.engine.resources import reserve
@@ -131,12 +131,7 @@ class KernelPCA(
 
     def inverse_transform(self, X: Any) -> Array:
         """Pre-images: the rows whose features lie nearest to these projections."""
-        check_is_fitted(self)
-        Y = check_array(X, dtype=float, input_name="X")
-        if Y.shape[1] != self._n_features_out:
-            raise ValueError(
-                f"X has {Y.shape[1]} columns, and the model {self._n_features_out} components"
-            )
+        Y = validation.check_projections(self, X)
         with reserve(self.memory, self.n_jobs) as resources:
             return preimages.find(self.components_, Y, None, PREIMAGE_TOL, resources)
 

@@ -4,6 +4,8 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import column_or_1d
 
@@ -119,3 +121,18 @@ def check_class_weight(given: Any, classes: Array, label: Array, weight: Array) 
         raise ValueError(f'class_weight must be a dict or "balanced", not {given!r}')
     totals = np.bincount(label, weight)
     return totals[totals > 0].mean() / np.where(totals > 0, totals, 1)[label]
+
+
+class PartlyLabelled(ClassifierMixin):
+    """A classifier that takes rows with no label."""
+
+    unlabeled: Any
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on the rows that have a label."""
+        predicted = self.predict(X)
+        classes, label = check_partial_labels(y, len(predicted), self.unlabeled)
+        known, weight = label >= 0, check_weights(sample_weight, len(label))
+        if not known.any():
+            raise ValueError("y has no label to score against")
+        return accuracy_score(classes[label[known]], predicted[known], sample_weight=weight[known])

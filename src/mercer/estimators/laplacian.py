@@ -8,7 +8,7 @@ from sklearn.callback import with_callbacks
 from mercer.arrays import Array
 from mercer.engine.resources import reserve
 from mercer.estimators import labels, validation
-from mercer.estimators.margins import PartlyLabelled, check_graph, check_solver
+from mercer.estimators.margins import MarginClassifier, check_graph, check_solver
 from mercer.estimators.reporting import Reporter, warn_if_short
 from mercer.inference.distinct import Distinct, fastest_form
 from mercer.inference.margin import laplacian, width
@@ -16,7 +16,7 @@ from mercer.inference.margin.expansion import Expansion
 from mercer.kernels import RBF, Kernel
 
 
-class LaplacianSVC(PartlyLabelled):
+class LaplacianSVC(labels.PartlyLabelled, MarginClassifier):
     """A support vector machine that unlabelled rows help: it should vary little between neighbours.
 
     It minimises |f|^2 / 2 + C sum(hinge loss) + beta f'L f for each class against the rest, where

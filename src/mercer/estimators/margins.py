@@ -4,11 +4,10 @@ from typing import Any
 
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.callback import CallbackSupportMixin
-from sklearn.metrics import accuracy_score
 
 from mercer.arrays import Array
 from mercer.engine.resources import Resources, reserve
-from mercer.estimators import labels, validation
+from mercer.estimators import validation
 from mercer.inference.margin.dual import Settings
 from mercer.inference.margin.graph import Graph
 from mercer.inference.progress import Report
@@ -50,21 +49,6 @@ class MarginClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-class PartlyLabelled(MarginClassifier):
-    """One that takes rows with no label."""
-
-    unlabeled: Any
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy on the rows that have a label."""
-        predicted = self.predict(X)
-        classes, label = labels.check_partial_labels(y, len(predicted), self.unlabeled)
-        known, weight = label >= 0, validation.check_weights(sample_weight, len(label))
-        if not known.any():
-            raise ValueError("y has no label to score against")
-        return accuracy_score(classes[label[known]], predicted[known], sample_weight=weight[known])
 
 
 def check_solver(estimator: Any, resources: Resources, report: Report) -> Settings:

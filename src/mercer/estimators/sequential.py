@@ -10,7 +10,7 @@ from sklearn.callback import with_callbacks
 from mercer.arrays import Array, Rows, dense, is_dense, spans
 from mercer.engine.resources import Resources, reserve
 from mercer.estimators import labels, validation
-from mercer.estimators.margins import PartlyLabelled, check_graph
+from mercer.estimators.margins import MarginClassifier, check_graph
 from mercer.estimators.reporting import Reporter, warn_if_short
 from mercer.inference.distinct import Distinct
 from mercer.inference.progress import Report, silent
@@ -23,7 +23,7 @@ DENSE_COLUMNS = 512
 BETA = 0.05
 
 
-class SequentialMED(PartlyLabelled):
+class SequentialMED(labels.PartlyLabelled, MarginClassifier):
     """Maximum entropy discrimination on a stream (Hou and Hero, 2018), each class against the rest.
 
     Each batch solves a problem like an SVM's, with the last posterior as its prior. Rows with no

@@ -12,14 +12,15 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from mercer import kernels
 from mercer.arrays import Array, Rows
+from mercer.engine.resources import Resources, parse_memory
 from mercer.kernels.radial import NARROW
 
 LARGEST = 1e100  # squares of squares must stay finite
 CHECKED_ROWS = 2**17
 
 
-def check_rows(estimator: Any, X: Any, reset: bool) -> Rows:
-    """X as finite float64: an array, or CSR if it is sparse and has many columns."""
+def check_rows(estimator: Any, X: Any, reset: bool, gaps: bool = False) -> Rows:
+    """X as finite float64, or with `gaps` NaN too: an array, or CSR if it is sparse and wide."""
     if type(X) is np.ndarray and X.dtype == np.float32:
         X = X.astype(float)
     plain = _is_plain(X, 2)
@@ -37,8 +38,34 @@ def check_rows(estimator: Any, X: Any, reset: bool) -> Rows:
     elif sparse.issparse(X):
         X = sparse.csr_array(X, copy=True)
         X.sum_duplicates()  # on the copy: SciPy would later do it in place
-    _require_finite(X, "X", getattr(estimator, "feature_names_in_", None))
+    _require_finite(X, "X", getattr(estimator, "feature_names_in_", None), gaps)
     return X
+
+
+def check_dense_rows(estimator: Any, X: Any, reset: bool, gaps: bool = False) -> Array:
+    """For models that hold every cell. To learn from, a column needs a value."""
+    if not reset:
+        check_is_fitted(estimator)
+    X = check_rows(estimator, X, reset, gaps)
+    if sparse.issparse(X):
+        budget = Resources(parse_memory(estimator.memory))
+        budget.require(24 * X.shape[0] * X.shape[1], "X as a dense array", "use KernelPCA first")
+        X = X.toarray()
+    if reset and len(X) < 2:
+        raise ValueError("at least two rows are needed, not n_samples=1")
+    if reset and gaps and (empty := np.isnan(X).all(axis=0)).any():
+        column = getattr(estimator, "feature_names_in_", range(len(empty)))[empty.argmax()]
+        raise ValueError(f"column {column!r} of X has no value at all")
+    return X
+
+
+def check_projections(estimator: Any, X: Any) -> Array:
+    """The argument of `inverse_transform`."""
+    check_is_fitted(estimator)
+    Y, count = check_array(X, dtype=float, input_name="X"), estimator._n_features_out
+    if Y.shape[1] != count:
+        raise ValueError(f"X has {Y.shape[1]} columns, and the model {count} components")
+    return Y
 
 
 def may_alias(X: Rows, given: Any) -> bool:
@@ -68,7 +95,7 @@ def check_targets(y: Any, rows: int, gaps: bool = False) -> Array:
         raise ValueError(f"y must hold real numbers: {error}") from None
     if len(y) != rows:
         raise ValueError(f"X and y have inconsistent numbers of samples: {rows} and {len(y)}")
-    _require_finite(np.where(np.isnan(y), 0, y) if gaps else y, "y")
+    _require_finite(y, "y", gaps=gaps)
     return y
 
 
@@ -208,11 +235,14 @@ def _is_plain(values: Any, dimensions: int) -> bool:
     )
 
 
-def _require_finite(values: Rows, name: str, columns: Any = None) -> None:
+def _require_finite(values: Rows, name: str, columns: Any = None, gaps: bool = False) -> None:
     stored = values.data if sparse.issparse(values) else values
     if stored.size == 0 or -LARGEST < stored.min() <= stored.max() < LARGEST:
         return
-    first = int(np.argmin(np.abs(stored) < LARGEST))
+    usable = (np.abs(stored) < LARGEST) | (gaps & np.isnan(stored))
+    if usable.all():
+        return
+    first = int(usable.argmin())
     if sparse.issparse(values):
         place = [np.searchsorted(values.indptr, first, "right") - 1, values.indices[first]]
     else:

@@ -32,8 +32,12 @@ def sample_size(X: Rows) -> int:
     return max(SAMPLE_ROWS, WHOLE_ENTRIES * X.shape[0] // max(X.size, 1))
 
 
-def resolve(kernel: Kernel, X: Rows, names: Sequence[str] | None, seed: int) -> Kernel:
+def standardises(data: Summary) -> bool:
     """Columns are standardised, unless they are many and share a unit, or are sparse."""
+    return len(data.spread) <= NARROW or (data.may_standardise() and not data.shares_a_unit())
+
+
+def resolve(kernel: Kernel, X: Rows, names: Sequence[str] | None, seed: int) -> Kernel:
     n, width = X.shape
     if not left_out(kernel) and all(
         not getattr(leaf, "ard", None) for leaf in kernel.leaves().values()
@@ -45,5 +49,4 @@ def resolve(kernel: Kernel, X: Rows, names: Sequence[str] | None, seed: int) -> 
     if n > SAMPLE_ROWS:
         X = X[np.random.default_rng(seed).permutation(n)[: sample_size(X)]]
     summary = Summary.of(X, np.zeros(X.shape[0]), 1.0)
-    ard = width <= NARROW or (summary.may_standardise() and not summary.shares_a_unit())
-    return kernel.resolve(replace(summary, ard=ard, reach=REACH), names)
+    return kernel.resolve(replace(summary, ard=standardises(summary), reach=REACH), names)

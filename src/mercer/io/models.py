@@ -15,10 +15,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from mercer.estimators.classifier import GPClassifier
 from mercer.estimators.clustering import SpectralClustering
+from mercer.estimators.density import Archipelago, GPDensity
 from mercer.estimators.encoder import Column, TableEncoder
+from mercer.estimators.gpdm import GPDM
+from mercer.estimators.gplvm import GPLVM
 from mercer.estimators.kernel_pca import KernelPCA
 from mercer.estimators.laplacian import LaplacianSVC
 from mercer.estimators.multitask import MultiTaskGPRegressor
+from mercer.estimators.ppca import PPCA
 from mercer.estimators.regressor import GPRegressor
 from mercer.estimators.sequential import SequentialMED
 from mercer.estimators.svc import SVC
@@ -27,7 +31,14 @@ from mercer.inference.classification.labelled import Labelled
 from mercer.inference.classification.propagated import PropagatedClasses
 from mercer.inference.classification.sparse import SparseClasses
 from mercer.inference.classification.variational import DenseClasses
+from mercer.inference.density.base import Mixture
+from mercer.inference.density.sampler import Draws
 from mercer.inference.inducing.regression import InducingRegression
+from mercer.inference.latent.decoder import Anchors, Decoder
+from mercer.inference.latent.embedding import Embedding
+from mercer.inference.latent.evidence import Process
+from mercer.inference.latent.ppca import LinearMap
+from mercer.inference.latent.units import Units
 from mercer.inference.margin.expansion import Expansion
 from mercer.inference.margin.votes import Votes
 from mercer.inference.observations import Observations
@@ -64,6 +75,8 @@ _KNOWN: list[Any] = [
     *(SequentialMED, Stream, Belief, Examples, Calibration, Reservoir, Drift, Sketch),
     *(Site, InducingRegression, PropagatedClasses),
     *(MultiTaskGPRegressor, Tasks, TaskModel, Coupled, StackedTasks, KroneckerTasks, RotatedTasks),
+    *(PPCA, LinearMap, Units, GPLVM, GPDM, Embedding, Decoder, Anchors, Process),
+    *(GPDensity, Archipelago, Draws, Mixture),
     *(Sum, Product, *NAMED.values()),
 ]
 CLASSES = {cls.__name__: cls for cls in _KNOWN}

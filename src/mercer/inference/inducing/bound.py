@@ -61,16 +61,23 @@ def gradient(model: Gaussian, source: Source) -> tuple[float, Array, Array]:
     (kernel, Z, W), trace = model.basis, model.method == "sparse"
     found = sums(model, source)
     posterior, value = found.solved()
-    w, inner = posterior.mean, -posterior.covariance()
-    M = W.T @ (inner + trace * np.eye(len(W))) @ W
-    inner += np.eye(len(W)) - trace * found.site.P - np.outer(w, w)
-    G = W.T @ inner @ W / 2
-    cholesky.diagonal(G)[:] += JITTER * G.trace() / len(G)
+    w = posterior.mean
+    M, G = adjoints(W, found.site.P, posterior.covariance(), w[:, None], 1, trace, JITTER)
     own = KernelMatrix(kernel, Z).linearised()[1](G)
     light = model._replace(basis=model.basis.light())
     *rows, by_noise = source.total(partial(_pulled, light, M, W.T @ w), 8 * len(W))
     by_kernel, by_inputs = add(own, tuple(rows))
     return value, np.append(by_kernel, by_noise), by_inputs
+
+
+def adjoints(
+    W: Array, P: Array, covariance: Array, w: Array, targets: int, trace: bool, jitter: float
+) -> tuple[Array, Array]:
+    """M, where a target's gradient by K(X, Z) has K M / noise; and the gradient by K(Z, Z)."""
+    eye = np.eye(len(W))
+    G = W.T @ (targets * (eye - covariance - trace * P) - w @ w.T) @ W / 2
+    cholesky.diagonal(G)[:] += jitter * G.trace() / len(G)
+    return W.T @ (trace * eye - covariance) @ W, G
 
 
 def _changed(

@@ -68,9 +68,7 @@ class _Descent:
         if isinstance(kernel, Radial):
             curvature = 2 * slope * (self.metric[0] / np.square(kernel.lengthscale).flat[0])
             return value, gradient, np.divide(1, curvature, out=0 * value, where=curvature > 1e-200)
-        for part in spans(len(points), 64):
-            own = KernelMatrix(kernel, points[part])
-            gradient[part] += own.input_adjoint(np.eye(own.shape[0]))
+        gradient += KernelMatrix(kernel, points).diagonal_input_adjoint(np.ones(len(points)))
         return value + kernel.diagonal(points), gradient, 0 * value
 
     def begin(self, points: Array) -> Array:

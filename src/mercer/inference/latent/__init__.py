@@ -1,0 +1,1 @@
+"""Latent variable models: probabilistic PCA, the GPLVM and the dynamical model."""

@@ -1,0 +1,44 @@
+"""The origin and the unit in which a latent variable model sees each column."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mercer.arrays import Array
+from mercer.inference.widths import standardises
+from mercer.kernels.summary import SAMPLE_ROWS, Summary
+
+
+class Units(NamedTuple):
+    """Constant columns are left out, and come back as they were."""
+
+    center: Array  # (d,)
+    spread: Array  # (d,), 0 for a constant column
+
+    @classmethod
+    def of(cls, Y: Array, standardize: bool | None) -> "Units":
+        """The columns' mean variance becomes 1. Y may have gaps."""
+        center, spread = Y.mean(axis=0), Y.std(axis=0)
+        if np.isnan(center).any():
+            center, spread = np.nanmean(Y, axis=0), np.nanstd(Y, axis=0)
+        varies = spread > 1e-13 * np.abs(center)
+        if standardize is None:
+            sample = Y[:: len(Y) // SAMPLE_ROWS + 1]
+            sample = np.where(np.isnan(sample), center, sample)
+            standardize = standardises(Summary.of(sample, sample[:, 0], 1.0))
+        if not standardize and varies.any():
+            spread = np.sqrt(np.mean(spread[varies] ** 2))
+        return cls(center, spread * varies)
+
+    def apply(self, Y: Array) -> Array:
+        varies = self.spread > 0
+        return (Y - self.center)[:, varies] / self.spread[varies]
+
+    def sizes(self, deviations: Array) -> Array:
+        """Differences from the centre, along the last axis, in the data's own units."""
+        out = np.zeros((*deviations.shape[:-1], len(self.center)))
+        out[..., self.spread > 0] = deviations
+        return out * self.spread
+
+    def undo(self, Y: Array) -> Array:
+        return self.center + self.sizes(Y)

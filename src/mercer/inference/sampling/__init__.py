@@ -1,0 +1,1 @@
+"""Markov chains: one move, the run until they agree, and the measures of that."""
