@@ -24,10 +24,14 @@ from mercer.cli import main
 from mercer.estimators import (
     classifier,
     clustering,
+    density,
     encoder,
+    gpdm,
+    gplvm,
     kernel_pca,
     laplacian,
     multitask,
+    ppca,
     regressor,
     sequential,
     svc,
@@ -75,6 +79,10 @@ def test_pages(page, tmp_path, monkeypatch):
         sequential,
         multitask,
         propagation,
+        ppca,
+        gplvm,
+        gpdm,
+        density,
     ],
 )
 def test_docstrings(module):
@@ -215,3 +223,31 @@ def test_the_example_of_tasks(rng, tmp_path, capsys):
     runpy.run_path(ROOT / "examples/multitask.py")["main"](*paths)
     errors = np.reshape(last_numbers(capsys.readouterr().out), (2, 4))
     assert np.all(errors[:, 3] < errors[:, 0])
+
+
+def test_the_example_of_prior_draws(example):
+    rbf, *_, exponential = last_numbers(example("prior_draws", reads=False))[:4]
+    assert 3 * rbf < exponential
+
+
+@pytest.mark.filterwarnings("ignore:after 8 sweeps")
+def test_the_example_of_oil_flow(example):
+    linear, found, _ = last_numbers(example("oil_flow", sampled=40, sweeps=8))
+    assert found < linear
+
+
+def test_the_example_of_a_generated_walk(example, rng):
+    X = 10 * np.sin(np.arange(960)[:, None] / 20 + rng.uniform(0, 6, 8))
+    data = {"X": X + rng.normal(size=X.shape) / 10, "trial": np.arange(960) // 480}
+    assert last_numbers(example("generate_walk", data | {"feature_names": np.arange(8)}))[0] < 1
+
+
+@pytest.mark.parametrize("columns", [[2], [2, 0]])
+def test_the_example_of_densities(example, columns):
+    found, smoothed = last_numbers(example("density", {"X": load_iris().data[:, columns]}))
+    assert found < smoothed + 0.1
+
+
+def test_the_example_of_islands(example):
+    alone, islands = last_numbers(example("archipelago", reads=False))
+    assert islands < alone / 3

@@ -11,7 +11,7 @@ from PIL import Image
 from sklearn.datasets import make_moons
 from sklearn.metrics import adjusted_rand_score
 
-from mercer import KernelPCA, images
+from mercer import GPLVM, PPCA, KernelPCA, images
 from mercer.cli import main
 
 
@@ -139,3 +139,12 @@ def test_denoise_turns_a_photograph_upright(noisy):
     run("denoise in.JPG -o out.jpeg")
     with Image.open("out.jpeg") as found:
         assert (found.size, dict(found.getexif())) == ((40, 50), {})
+
+
+@pytest.mark.parametrize("model", [PPCA(1), GPLVM(1)], ids=repr)
+def test_latent_models_embed_a_table_with_gaps(model, table):
+    table = table[["a", "b"]].assign(c=table.a * table.b)
+    table.loc[::9, "b"] = None
+    table.to_csv("gaps.csv", index=False)
+    found = result(f"embed gaps.csv --components 1 --model {type(model).__name__.lower()}")
+    assert_allclose(found, model.fit_transform(pd.read_csv("gaps.csv")), atol=1e-5)

@@ -173,12 +173,18 @@ def update(**options: Any) -> None:
 @click.option(
     "--components", type=click.IntRange(1), default=2, show_default=True, help="How many."
 )
+@click.option(
+    "--model",
+    type=click.Choice(["kpca", "ppca", "gplvm"]),
+    default="kpca",
+    help="Kernel PCA, probabilistic PCA, or the GP latent variable model.",
+)
 @CSV_OUTPUT
 @KEEP
 @model_options("rbf")
 @SCHEDULER
 def embed(**options: Any) -> None:
-    """Write the kernel principal components of each row of TABLE."""
+    """Write a few coordinates that describe each row of TABLE."""
     from mercer.cli import exploring
 
     exploring.embed(**options)

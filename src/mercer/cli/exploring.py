@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+import mercer
 from mercer.arrays import Array
 from mercer.cli import note, workers
 from mercer.cli.files import refuse_overwrite
@@ -25,34 +26,60 @@ from mercer.io.folders import read_tables
 
 def embed(
     components: int,
+    model: str,
     kernel: str | None,
     memory: str | None,
     n_jobs: int | None,
     scheduler: str | None,
     **options: Any,
 ) -> None:
-    model = KernelPCA(components, kernel=kernel, memory=memory, n_jobs=n_jobs)
+    if scheduler and model != "kpca":
+        raise ValueError("--scheduler works with --model kpca alone")
+    if kernel and model == "ppca":
+        raise ValueError("--model ppca takes no --kernel")
     names = [f"component_{index + 1}" for index in range(components)]
 
-    def work(X: Array) -> tuple[Any, str]:
+    def principal(X: Array) -> tuple[Any, str]:
         if components > len(X):
             raise ValueError(
                 f"{components} components need at least as many rows, and there are {len(X)}"
             )
-        with showing_progress(model):
-            Z = model.fit_transform(X)
-        if (rank := np.count_nonzero(model.eigenvalues_)) < components:
+        with showing_progress(
+            KernelPCA(components, kernel=kernel, memory=memory, n_jobs=n_jobs)
+        ) as fitted:
+            Z = fitted.fit_transform(X)
+        if (rank := np.count_nonzero(fitted.eigenvalues_)) < components:
             raise ValueError(f"these rows have only {rank} components, not {components}")
-        share = model.explained_variance_ratio_.sum()
+        share = fitted.explained_variance_ratio_.sum()
         summary = (
             f"{components} components of {len(X):,} rows hold {share:.0%} of the kernel's variance."
         )
         if not scheduler:
             return pd.DataFrame(Z, columns=names), summary
-        found = model.components_
+        found = fitted.components_
         return lambda rows: pd.DataFrame(found.project(rows, SERIAL), columns=names), summary
 
-    _run(work, scheduler=scheduler, **options)
+    def latent(X: Array) -> tuple[pd.DataFrame, str]:
+        if components > X.shape[1]:
+            raise ValueError(f"{components} components need as many columns, not {X.shape[1]}")
+        if model == "ppca":
+            fitted: Any = mercer.PPCA(components, memory=memory).fit(X)
+        else:
+            with showing_progress(
+                mercer.GPLVM(components, kernel=kernel, memory=memory, n_jobs=n_jobs)
+            ) as fitted:
+                fitted.fit(X)
+        return (
+            pd.DataFrame(fitted.embedding_, columns=names),
+            f"{components} components of {len(X):,} rows, by {model}.",
+        )
+
+    _run(
+        principal if model == "kpca" else latent,
+        scheduler=scheduler,
+        keep_gaps=model != "kpca",
+        **options,
+    )
 
 
 def cluster(
@@ -80,6 +107,7 @@ def _run(
     drop: tuple[str, ...],
     categorical: tuple[str, ...],
     scheduler: str | None = None,
+    keep_gaps: bool = False,
     **reading: Any,
 ) -> None:
     """`work` gives the result and a summary. On a cluster the result is a function of some rows."""
@@ -88,7 +116,7 @@ def _run(
     wanted, reading["verbatim"] = [*keep, *drop, *categorical], keep
 
     def study(X: pd.DataFrame) -> TableEncoder:
-        return TableEncoder(categorical).fit(
+        return TableEncoder(categorical, keep_gaps).fit(
             X.drop(columns=[find_column(name, X.columns) for name in keep + drop])
         )
 

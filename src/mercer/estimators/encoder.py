@@ -1,7 +1,7 @@
 """From a table with text and gaps to numbers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -62,6 +62,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     ----------
     categorical : list of column names, default=()
         Columns to take as categories, whatever they look like.
+    keep_gaps : bool, default=False
+        Leave a gap among numbers as NaN, for a model that takes gaps.
 
     Attributes
     ----------
@@ -75,13 +77,16 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     ['size', 'size is missing', 'soil=clay', 'soil=sand']
     """
 
-    def __init__(self, categorical: Sequence[Any] = ()) -> None:
+    def __init__(self, categorical: Sequence[Any] = (), keep_gaps: bool = False) -> None:
         self.categorical = categorical
+        self.keep_gaps = keep_gaps
 
     def fit(self, X: Any, y: Any = None) -> Self:
         table = _as_frame(X)
         forced = {read.find_column(name, table.columns) for name in self.categorical}
         columns = [_decide(table[name], name in forced) for name in table.columns]
+        if self.keep_gaps:
+            columns = [replace(column, fill=np.nan, marks_gaps=False) for column in columns]
         if all(column.kind == "unused" for column in columns):
             reasons = "".join(f"; {column.name!r} {column.reason}" for column in columns[:5])
             raise ValueError(f"the table has no column to predict from{reasons}")

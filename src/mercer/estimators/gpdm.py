@@ -99,11 +99,9 @@ class GPDM(ProcessModel):
             needed = 8 * len(Y) * (effort.inducing + 12 * Y.shape[1] + 100 * count)
             resources.require(needed, f"a model of {len(Y):,} frames", "take fewer frames")
             standard = units.apply(Y[order])
-            frames = dynamics.Frames(
-                Outputs.of(standard), follows, max(1, standard.shape[1] / count) ** 0.5
-            )
+            frames = dynamics.Frames(Outputs.of(standard), follows)
             system, self.n_iter_, gain = dynamics.fit(kernel, frames, standard, count, effort)
-            observing, moving, gains = system
+            observing, moving, _, gains = system
             units.spread[units.spread > 0] /= gains
             self.dynamics_ = Decoder.of(
                 moving, evidence(moving, frames.successors(observing.X), resources)

@@ -56,7 +56,7 @@ def check_dense_rows(estimator: Any, X: Any, reset: bool, gaps: bool = False) ->
     if reset and gaps and (empty := np.isnan(X).all(axis=0)).any():
         column = getattr(estimator, "feature_names_in_", range(len(empty)))[empty.argmax()]
         raise ValueError(f"column {column!r} of X has no value at all")
-    return X
+    return np.ascontiguousarray(X)  # sums round by the layout, and learning magnifies that
 
 
 def check_projections(estimator: Any, X: Any) -> Array:

@@ -7,14 +7,15 @@ from mercer.engine.neighbours import Neighbours
 from mercer.inference.latent.decoder import Anchors, Decoder, refine
 from mercer.linalg.bfgs import descend_each
 
-WINDOW, LEASH = 5, 0.3
+WINDOW, REACH, LEASH = 5, 0.1, 0.3
 
 
 def last_state(observing: Decoder, anchors: Anchors, Y: Array) -> Array:
     """The latent of the last frame, (1, q). Those before it tell which way the motion goes."""
     misfits = anchors.misfits(Y[-min(WINDOW, len(anchors.X)) :], observing.noise)
     totals = sum(np.roll(row, back) for back, row in enumerate(misfits[::-1]))
-    return refine(observing, anchors.X[[np.argmin(totals)]], Y[-1:])
+    start = anchors.X[[np.argmin(totals)]]
+    return refine(observing, start, Y[-1:], start, REACH**-2)
 
 
 def roll_out(

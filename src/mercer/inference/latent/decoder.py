@@ -62,7 +62,7 @@ class Decoder(NamedTuple):
         return np.concatenate(list(resources.map(part, spans(len(X), BATCH_ROWS))))
 
     def misfit(self, X: Array, Y: Array) -> tuple[Array, Array]:
-        """What each row takes from the fit's objective, and its gradient. NaN is a gap.
+        """What each row takes from the fit's evidence, and its gradient. NaN is a gap.
 
         It is the expected negative log density under the posterior, so that a training row's own
         latent is a stationary point.
@@ -73,8 +73,7 @@ class Decoder(NamedTuple):
         spread = count * (self.kernel.diagonal(X) - np.vecdot(E, K))
         gradient = KernelMatrix(self.kernel, X).diagonal_input_adjoint(count / 2)
         gradient -= pull(R @ self.weights.T + count[:, None] * E)[1]
-        value = (np.vecdot(R, R) + spread) / self.noise + np.vecdot(X, X)
-        return value / 2, gradient / self.noise + X
+        return (np.vecdot(R, R) + spread) / (2 * self.noise), gradient / self.noise
 
 
 class Anchors(NamedTuple):
@@ -94,7 +93,7 @@ class Anchors(NamedTuple):
         return cls(X, *map(np.concatenate, zip(*parts, strict=True)))
 
     def misfits(self, Y: Array, noise: float) -> Array:
-        """As `Decoder.misfit`, of each row at each anchor."""
+        """`Decoder.misfit` and the prior's, of each row at each anchor."""
         seen, Y = ~np.isnan(Y), np.nan_to_num(Y)
         second = self.mean**2 + self.variance[:, None]
         out = Y @ (self.mean.T / -noise)
@@ -106,12 +105,18 @@ class Anchors(NamedTuple):
 
 def encode(decoder: Decoder, anchors: Anchors, Y: Array, resources: Resources) -> Array:
     def part(rows: slice) -> Array:
-        nearest = anchors.misfits(Y[rows], decoder.noise).argmin(axis=1)
-        return refine(decoder, anchors.X[nearest], Y[rows])
+        start = anchors.X[anchors.misfits(Y[rows], decoder.noise).argmin(axis=1)]
+        return refine(decoder, start, Y[rows], 0 * start, 1.0)
 
     return np.concatenate(list(resources.map(part, spans(len(Y), BATCH_ROWS))))
 
 
-def refine(decoder: Decoder, start: Array, Y: Array) -> Array:
-    curvature = decoder.curvature(start, ~np.isnan(Y), SERIAL) + np.eye(start.shape[1])
-    return descend_each(lambda X, rows: decoder.misfit(X, Y[rows]), start, np.linalg.inv(curvature))
+def refine(decoder: Decoder, start: Array, Y: Array, center: Array, precision: float) -> Array:
+    """The best latents near `start`, under a prior with these centres and this precision."""
+
+    def objective(X: Array, rows: Array) -> tuple[Array, Array]:
+        (value, gradient), away = decoder.misfit(X, Y[rows]), X - center[rows]
+        return value + precision * np.vecdot(away, away) / 2, gradient + precision * away
+
+    curvature = decoder.curvature(start, ~np.isnan(Y), SERIAL) + precision * np.eye(start.shape[1])
+    return descend_each(objective, start, np.linalg.inv(curvature))

@@ -1,8 +1,10 @@
 """The GP dynamical model (Wang, Fleet and Hertzmann, 2008).
 
-Its published objective grows without bound as the latents shrink. Here their root mean square is
-held at 1, both noises have a floor, and the kernels' numbers have no improper prior. As in the
-paper's balanced form, the dynamics weigh more, or many columns would outvote their few.
+Its published objective grows without bound as the latents shrink. Here they are held at mean 0 and
+root mean square 1 (without the mean they shrink round a far point), both noises have a floor, and
+the kernels' numbers have no improper prior. Each latent is also tied to its linear start: left
+free, cycles unroll into one open path, and a continuation halts at its end. As in the paper's
+balanced form the dynamics weigh more, or the many columns would outvote their few.
 """
 
 from dataclasses import dataclass
@@ -21,12 +23,13 @@ from mercer.inference.latent.evidence import Outputs, Process, evidence
 from mercer.inference.latent.gplvm import linear_start
 from mercer.kernels import RBF, Kernel, Linear
 
-LEAST_NOISE, ROUND_STEPS = 1e-4, 20
+LEAST_NOISE, LEAST_MOVING_NOISE, ROUND_STEPS = 1e-4, 1e-3, 20
 
 
 class System(NamedTuple):
     observing: Process
     moving: Process  # its inputs are the latents before each transition
+    home: Array  # (n, q), the linear start
     gains: Array  # (d,), each column's factor, which gives it a noise of its own
 
 
@@ -34,7 +37,15 @@ class System(NamedTuple):
 class Frames:
     outputs: Outputs
     follows: Array  # (n,), whether a frame continues the one before it
-    balance: float  # the dynamics' weight
+
+    @property
+    def tether(self) -> float:
+        """The precision of a latent about its start."""
+        return self.outputs.width + 10.0
+
+    def balance(self, dimensions: int) -> float:
+        """The dynamics' weight."""
+        return max(1, self.outputs.width / dimensions) ** 0.5
 
     @cached_property
     def after(self) -> Array:
@@ -62,7 +73,8 @@ def fit(
     rough = np.mean((X[frames.after] - X[frames.after - 1]) ** 2) / 4
     start = System(
         Process(latent_kernel(given, X, 1.0, True), noise, X, None),
-        Process(moving, max(float(rough), 2 * LEAST_NOISE), X[frames.after - 1], None),
+        Process(moving, max(float(rough), 2 * LEAST_MOVING_NOISE), X[frames.after - 1], None),
+        X,
         np.ones(Y.shape[1]),
     )
     return rounds(start, partial(_round, frames, effort), ROUND_STEPS, len(X), effort)
@@ -78,10 +90,10 @@ class Posterior:
 
     @cached_property
     def numbers(self) -> tuple[Numbers, Numbers]:
-        observing, moving, gains = self.start
+        observing, moving, _, gains = self.start
         return (
             Numbers(observing, len(gains), LEAST_NOISE),
-            Numbers(moving, moving.X.shape[1], LEAST_NOISE),
+            Numbers(moving, moving.X.shape[1], LEAST_MOVING_NOISE),
         )
 
     def parts(self, position: Array) -> list[Array]:
@@ -96,18 +108,20 @@ class Posterior:
 
     def at(self, position: Array) -> System:
         first, second, logs, U, Z = self.parts(position)
-        size = np.sqrt(np.mean(U**2))
-        X, inducing = U / size, Z / size if len(Z) else None
+        center, size = U.mean(axis=0), U.var(axis=0).mean() ** 0.5
+        X, inducing = (U - center) / size, (Z - center) / size if len(Z) else None
         return System(
             self.numbers[0].at(first, X, inducing),
             self.numbers[1].at(second, X[self.frames.after - 1], inducing),
+            self.start.home,
             np.exp(logs - logs.mean()),
         )
 
     def __call__(self, position: Array) -> tuple[float, Array]:
-        (first, second, _, U, Z), frames = self.parts(position), self.frames
-        observing, moving, gains = self.at(position)
-        X, outputs, size = observing.X, frames.scaled(gains), np.sqrt(np.mean(U**2))
+        (first, second, _, U, _), frames = self.parts(position), self.frames
+        observing, moving, home, gains = self.at(position)
+        X, outputs, size = observing.X, frames.scaled(gains), U.var(axis=0).mean() ** 0.5
+        balance = frames.balance(X.shape[1])
         seen = evidence(observing, outputs, self.resources)
         moved = evidence(moving, frames.successors(X), self.resources)
         value, by_first = self.numbers[0].pulled(first, observing.noise, seen)
@@ -118,16 +132,18 @@ class Posterior:
         blur = LEAST_NOISE * counts * gains**2 / observing.noise
         value, by_gains = value - blur.sum() / 2, by_gains - blur
         by_first[-1] += blur.sum() / 2 * (1 - LEAST_NOISE / observing.noise)
-        starts = X * ~frames.follows[:, None]
-        by_latents = seen.inputs - starts
-        by_latents[frames.after - 1] += frames.balance * moved.inputs
-        by_latents[frames.after] += frames.balance * moved.outputs
-        by_inducing = seen.inducing + frames.balance * moved.inducing
-        by_latents -= X * (np.vdot(by_latents, X) + np.vdot(by_inducing, Z) / size) / X.size
-        value += frames.balance * more + counts @ np.log(gains) - np.vdot(starts, starts) / 2
+        tether = frames.tether * (X - home)
+        by_latents = seen.inputs - tether
+        by_latents[frames.after - 1] += balance * moved.inputs
+        by_latents[frames.after] += balance * moved.outputs
+        Z = X[:0] if observing.Z is None else observing.Z
+        by_inducing = (seen.inducing + balance * moved.inducing).reshape(Z.shape)
+        by_latents -= X * (np.vdot(by_latents, X) + np.vdot(by_inducing, Z)) / X.size
+        by_latents -= (by_latents.sum(axis=0) + by_inducing.sum(axis=0)) / len(X)
+        value += balance * more + counts @ np.log(gains) - np.vdot(tether, X - home) / 2
         parts = [
             by_first,
-            frames.balance * by_second,
+            balance * by_second,
             by_gains - by_gains.mean(),
             by_latents / size,
             by_inducing / size,
@@ -138,8 +154,9 @@ class Posterior:
 def _round(
     frames: Frames, effort: Effort, system: System, share: float, steps: int
 ) -> tuple[System, float]:
-    (observing, moving, gains), resources = system, effort.resources
+    (observing, moving, home, gains), resources = system, effort.resources
     (n, q), outputs = observing.X.shape, frames.scaled(gains)
+    balance = frames.balance(q)
     Z = effort.inducing_inputs(observing.kernel, observing.X, share)
     observing, moving = observing._replace(Z=Z), moving._replace(Z=Z)
     decoder = Decoder.of(observing, evidence(observing, outputs, resources))
@@ -147,17 +164,19 @@ def _round(
     usual = curvature.mean(axis=0)
     # The dynamics tie neighbouring frames, much as a random walk would.
     differences = (sparse.eye_array(n) - sparse.eye_array(n, k=-1)).tocsr()[frames.after]
-    chain = sparse.kron(differences.T @ differences * frames.balance / moving.noise, np.eye(q))
-    own = sparse.bsr_array((curvature + usual / 10 + np.eye(q), np.arange(n), np.arange(n + 1)))
+    chain = sparse.kron(differences.T @ differences * balance / moving.noise, np.eye(q))
+    own = sparse.bsr_array(
+        (curvature + usual / 10 + frames.tether * np.eye(q), np.arange(n), np.arange(n + 1))
+    )
     factor = splu((own + chain).tocsc(), permc_spec="NATURAL")
-    posterior = Posterior(System(observing, moving, gains), frames, resources)
+    posterior = Posterior(System(observing, moving, home, gains), frames, resources)
     scales = [each.scales() for each in posterior.numbers]
 
     def precondition(gradient: Array) -> Array:
         first, second, gains, X, Z = posterior.parts(gradient)
         points = [factor.solve(X.ravel()), Z / (3 * usual.trace() / q + 1)]
         return np.concatenate(
-            [scales[0] * first, scales[1] * second / frames.balance, gains / (2 * n), *points], None
+            [scales[0] * first, scales[1] * second / balance, gains / (2 * n), *points], None
         )
 
     step = climb(posterior, posterior.origin(), precondition, steps)

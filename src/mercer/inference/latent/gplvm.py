@@ -109,7 +109,8 @@ def _jumped(decoder: Decoder, X: Array, outputs: Outputs, resources: Resources) 
 
     def part(rows: slice) -> Array:
         misfits = anchors.misfits(Y := outputs.with_gaps(rows), decoder.noise)
-        better = misfits.min(axis=1) < decoder.misfit(X[rows], Y)[0] - 1
+        own = decoder.misfit(X[rows], Y)[0] + np.vecdot(X[rows], X[rows]) / 2
+        better = misfits.min(axis=1) < own - 1
         return np.where(better[:, None], anchors.X[misfits.argmin(axis=1)], X[rows])
 
     return np.concatenate(list(resources.map(part, spans(len(X), BATCH_ROWS))))
