@@ -74,7 +74,9 @@ def embedding(folder: Path, name: str, seed: int) -> tuple[float, int, int, floa
     X, y = table["X"], table["y"]
     if name == "usps":
         X, y = np.vstack([X, table["X_test"]]), np.append(y, table["y_test"])
-    GPLVM(max_iter=20, tol=0.9).fit(X[:300, :12])  # compiled code is loaded
+    GPLVM(max_iter=20, tol=0.9).fit(
+        np.sin(np.arange(3600.0).reshape(300, 12) ** 2)
+    )  # compiled code is loaded
     seconds, model = fastest(lambda: GPLVM(random_state=seed).fit(X), 2.0)
     nearest = KDTree(model.embedding_).query(model.transform(table["X_test"]))[1]
     wrong = np.sum(y[nearest] != table["y_test"])

@@ -31,7 +31,7 @@ class GPDM(ProcessModel):
         Of the map from latents to frames. RBF by default. The dynamics have RBF() + Linear().
     method : {"auto", "exact", "sparse"}, default="auto"
         `auto` is exact up to 250 frames.
-    tol : float, default=0.003
+    tol : float, default=0.005
         Learning ends when twenty steps gain less than this log density for each cell.
     n_inducing, max_iter, memory, n_jobs, random_state, verbose
         As in `GPLVM`.
@@ -58,7 +58,7 @@ class GPDM(ProcessModel):
         kernel: Kernel | str | None = None,
         method: str = "auto",
         n_inducing: int | None = None,
-        tol: float = 0.003,
+        tol: float = 0.005,
         max_iter: int = 1000,
         memory: float | str | None = None,
         n_jobs: int | None = None,

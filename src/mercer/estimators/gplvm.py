@@ -35,7 +35,7 @@ class GPLVM(ProcessModel):
         By default 100 to 500, by the rows and the components.
     standardize : bool, default=None
         Whether each column is divided by its spread. By default unless many share a unit.
-    tol : float, default=0.003
+    tol : float, default=0.005
         Learning ends when ten steps gain less than this log density for each cell.
     max_iter : int, default=1000
     n_chains, max_sweeps : int, default=4 and 400
@@ -68,7 +68,7 @@ class GPLVM(ProcessModel):
         method: str = "auto",
         n_inducing: int | None = None,
         standardize: bool | None = None,
-        tol: float = 0.003,
+        tol: float = 0.005,
         max_iter: int = 1000,
         n_chains: int = 4,
         max_sweeps: int = 400,

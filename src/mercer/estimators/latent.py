@@ -24,10 +24,6 @@ class LatentModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def _begin(self, X: Any) -> tuple[Array, int]:
         self.__dict__.pop("model_", None)  # a fit that fails leaves no stale model
         Y = validation.check_dense_rows(self, X, reset=True, gaps=True)
-        if not np.any(
-            np.nanmax(Y, axis=0) - np.nanmin(Y, axis=0) > 1e-12 * np.abs(np.nanmax(Y, axis=0))
-        ):
-            raise ValueError("no column of X varies")
         return Y, validation.check_count(self.n_components, "n_components")
 
     def _rows(self, X: Any) -> Array:

@@ -53,7 +53,7 @@ def check_dense_rows(estimator: Any, X: Any, reset: bool, gaps: bool = False) ->
         X = X.toarray()
     if reset and len(X) < 2:
         raise ValueError("at least two rows are needed, not n_samples=1")
-    if reset and gaps and (empty := np.isnan(X).all(axis=0)).any():
+    if reset and np.isnan(X[0]).any() and (empty := np.isnan(X).all(axis=0)).any():
         column = getattr(estimator, "feature_names_in_", range(len(empty)))[empty.argmax()]
         raise ValueError(f"column {column!r} of X has no value at all")
     return np.ascontiguousarray(X)  # sums round by the layout, and learning magnifies that

@@ -55,14 +55,17 @@ class Radial(Scaled):
             return np.hstack([np.ones((B.shape[0], 1)), dense(B), dense(B * B)])
 
         def parameters(G: Array) -> dict[str, Array]:
+            rows = {name: np.vecdot(G, change) for name, change in zip(shape, changes, strict=True)}
+            rows["variance"] = np.vecdot(G, K)
+            if "lengthscale" in self.fixed:
+                return rows
             if narrow or np.ndim(self.lengthscale):
                 a, d = dense(A), A.shape[1]
                 sums = slope @ (G.T * powers()) if len(G) == 1 < len(a) else (G * slope) @ powers()
                 squares = a * (a * sums[:, :1] - 2 * sums[:, 1 : d + 1]) + sums[:, d + 1 :]
             else:
                 squares = np.vecdot(G * slope, r2)
-            rows = {name: np.vecdot(G, change) for name, change in zip(shape, changes, strict=True)}
-            return rows | {"lengthscale": -2 * squares, "variance": np.vecdot(G, K)}
+            return rows | {"lengthscale": -2 * squares}
 
         def inputs(G: Array) -> Array:
             H = G * slope

@@ -68,6 +68,9 @@ def fit(
     X, noise = linear_start(
         np.hstack([Y, velocity / (velocity.std(axis=0) + 1e-12)]), q, effort.seed
     )
+    before, after = X[frames.after - 1], X[frames.after]
+    foreseen = before @ np.linalg.lstsq(before, after)[0]
+    X = X * (0.01 + np.mean(foreseen**2, axis=0))  # a component of mere noise starts flat
     X /= np.sqrt(np.mean(X**2))
     moving = RBF(1.0, 0.1).resolve() + Linear(1.0).resolve()
     rough = np.mean((X[frames.after] - X[frames.after - 1]) ** 2) / 4

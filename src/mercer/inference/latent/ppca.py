@@ -40,6 +40,9 @@ class LinearMap(NamedTuple):
         return [Y[rows] for rows in spans(len(Y), size)]
 
     def scores(self, Y: Array) -> Array:
+        gain = self.W.T / (np.vecdot(self.W, self.W) + self.noise)
+        if not np.isnan(Z := Y @ gain - self.offset @ gain).any():
+            return Z
         return np.concatenate([self.infer(part)[0] for part in self.batches(Y)])
 
     def log_density(self, Y: Array) -> Array:
@@ -51,7 +54,7 @@ class LinearMap(NamedTuple):
 
 def fit(Y: Array, q: int, dual: bool = False, tol: float = 1e-6) -> tuple[LinearMap, int]:
     """The model of greatest likelihood, and the steps it took. The dual sees gaps filled."""
-    if not np.isnan(Y).any():
+    if not np.isnan(np.vdot(Y, Y)):
         return _closed_form(Y, q, dual), 1
     model, steps = _with_gaps(Y, _closed_form(np.nan_to_num(Y), q, False), tol)
     return _closed_form(model.completed(Y), q, True) if dual else model, steps

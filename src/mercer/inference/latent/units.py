@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mercer.arrays import Array
+from mercer.arrays import Array, spans
 from mercer.inference.widths import standardises
-from mercer.kernels.summary import SAMPLE_ROWS, Summary
+from mercer.kernels.summary import Summary
+
+SAMPLED_ROWS = 500
 
 
 class Units(NamedTuple):
@@ -18,21 +20,26 @@ class Units(NamedTuple):
     @classmethod
     def of(cls, Y: Array, standardize: bool | None) -> "Units":
         """The columns' mean variance becomes 1. Y may have gaps."""
-        center, spread = Y.mean(axis=0), Y.std(axis=0)
-        if np.isnan(center).any():
+        if np.isnan(center := Y.mean(axis=0)).any():
             center, spread = np.nanmean(Y, axis=0), np.nanstd(Y, axis=0)
-        varies = spread > 1e-13 * np.abs(center)
+        else:
+            parts = (Y[rows] - center for rows in spans(len(Y), 2**16 // Y.shape[1] + 1))
+            spread = np.sqrt(sum(np.einsum("ij,ij->j", part, part) for part in parts) / len(Y))
+        if not (varies := spread > 1e-13 * np.abs(center)).any():
+            raise ValueError("no column of X varies")
         if standardize is None:
-            sample = Y[:: len(Y) // SAMPLE_ROWS + 1]
+            sample = Y[:: len(Y) // SAMPLED_ROWS + 1]
             sample = np.where(np.isnan(sample), center, sample)
             standardize = standardises(Summary.of(sample, sample[:, 0], 1.0))
-        if not standardize and varies.any():
+        if not standardize:
             spread = np.sqrt(np.mean(spread[varies] ** 2))
         return cls(center, spread * varies)
 
     def apply(self, Y: Array) -> Array:
         varies = self.spread > 0
-        return (Y - self.center)[:, varies] / self.spread[varies]
+        out = (Y if varies.all() else Y.compress(varies, axis=1)) - self.center[varies]
+        out /= self.spread[varies]
+        return out
 
     def sizes(self, deviations: Array) -> Array:
         """Differences from the centre, along the last axis, in the data's own units."""
