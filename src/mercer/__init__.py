@@ -4,17 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mercer import images, kernels, propagation
+    from mercer import images, kernels, plot, propagation
     from mercer.estimators.classifier import GPClassifier
     from mercer.estimators.clustering import SpectralClustering
     from mercer.estimators.density import Archipelago, GPDensity
     from mercer.estimators.encoder import TableEncoder
+    from mercer.estimators.forecaster import Forecaster
     from mercer.estimators.gpdm import GPDM
     from mercer.estimators.gplvm import GPLVM
     from mercer.estimators.kernel_pca import KernelPCA
     from mercer.estimators.laplacian import LaplacianSVC
     from mercer.estimators.multitask import MultiTaskGPRegressor
     from mercer.estimators.ppca import PPCA
+    from mercer.estimators.predictor import relevance
     from mercer.estimators.regressor import GPRegressor
     from mercer.estimators.sequential import SequentialMED
     from mercer.estimators.svc import SVC
@@ -26,6 +28,7 @@ __all__ = [
     "PPCA",
     "SVC",
     "Archipelago",
+    "Forecaster",
     "GPClassifier",
     "GPDensity",
     "GPRegressor",
@@ -38,7 +41,9 @@ __all__ = [
     "images",
     "kernels",
     "load",
+    "plot",
     "propagation",
+    "relevance",
     "save",
 ]
 
@@ -58,13 +63,15 @@ _HOMES = {
     "GPDM": "mercer.estimators.gpdm",
     "GPDensity": "mercer.estimators.density",
     "Archipelago": "mercer.estimators.density",
+    "Forecaster": "mercer.estimators.forecaster",
+    "relevance": "mercer.estimators.predictor",
     "load": "mercer.io.models",
     "save": "mercer.io.models",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("images", "kernels", "propagation"):
+    if name in ("images", "kernels", "plot", "propagation"):
         return import_module(f"mercer.{name}")
     if name in _HOMES:
         return getattr(import_module(_HOMES[name]), name)

@@ -1,3 +1,3 @@
-from mercer.cli import main
+from mercer.cli import run
 
-main(prog_name="mercer")
+run()

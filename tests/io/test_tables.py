@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from mercer import TableEncoder
-from mercer.io.tables import read_table
+from mercer.io.folders import read_tables as read_table
 
 CLEAN = "size,soil,price\n1.5,clay,1200.5\n,lœss,-30\n2.25,clay,7\n"
 EXPECTED = [[1.5, 0, 1, 0, 1200.5], [1.875, 1, 0, 1, -30], [2.25, 0, 1, 0, 7]]

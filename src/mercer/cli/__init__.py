@@ -1,5 +1,7 @@
 """The commands and their options. Each imports its work late, so that `--help` is quick."""
 
+import gc
+import sys
 import warnings
 from functools import reduce
 from pathlib import Path
@@ -7,7 +9,24 @@ from typing import Any
 
 import click
 
-INPUT = click.Path(path_type=Path)
+
+class Input(click.Path):
+    """A file or a folder. Standard input, "-", and pipes are copied to a file, to be read twice."""
+
+    def convert(self, value: Any, parameter: Any, context: Any) -> Path:
+        path = Path(value)
+        if value != "-" and (path.is_file() or path.is_dir() or not path.exists()):
+            return path
+        import shutil
+        import tempfile
+
+        copy = Path(context.with_resource(tempfile.TemporaryDirectory())) / "standard input"
+        with click.open_file(value, "rb") as source, copy.open("wb") as stream:
+            shutil.copyfileobj(source, stream)
+        return copy
+
+
+INPUT = Input()
 OUTPUT = click.Path(path_type=Path, dir_okay=False)
 POSITIVE = click.FloatRange(0, min_open=True)
 METHODS = {
@@ -35,17 +54,30 @@ class Commands(click.Group):
 
 def one_line(text: str) -> str:
     """Text from a file cannot move the cursor or start a line."""
+    if text.isprintable():
+        return text.strip()
     return "".join(letter if letter.isprintable() else " " for letter in text).strip()
 
 
 def note(text: str) -> None:
-    click.echo(one_line(text), err=True)
+    click.echo(one_line(text), file=sys.stderr)  # a progress bar may stand in for it
 
 
 def table_options(command: Any) -> Any:
     encoding = click.option("--encoding", help="If not UTF-8, UTF-16 or cp1252.")
     decimal = click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.")
-    return encoding(decimal(command))
+    dates = click.option(
+        "--dates",
+        "day_first",
+        type=click.Choice(["day-first", "month-first"]),
+        callback=lambda _, __, order: order and order == "day-first",
+        help="How to read 01/02/2024, if no other date settles it.",
+    )
+    header = click.option(
+        "--header/--no-header", default=None, help="Whether there is one.  [default: by the rows]"
+    )
+    sheet = click.option("--sheet", help="Of an Excel workbook with several.")
+    return encoding(decimal(dates(header(sheet(command)))))
 
 
 JOBS = click.option("--jobs", "n_jobs", type=int, help="Threads.  [default: all cores]")
@@ -56,6 +88,7 @@ TRUE_VALUES = click.option(
     "--target", "-t", multiple=True, help="The column of true values.  [default: as in fit]"
 )
 SCHEDULER = click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
+JSON = click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
 KEEP = click.option(
     "--keep", multiple=True, help="A column to copy out, and not to use. May be repeated."
 )
@@ -88,7 +121,7 @@ def main() -> None:
     "--target",
     "-t",
     multiple=True,
-    help="The column to predict. May be repeated. A LIBSVM file needs none.",
+    help="The column to predict; with no header, its number. May be repeated.",
 )
 @click.option("--output", "-o", type=OUTPUT, required=True, help="The model file to write.")
 @click.option("--task", type=click.Choice([*METHODS]), help="[default: by the target]")
@@ -112,6 +145,11 @@ def main() -> None:
     "--gamma", type=POSITIVE, help="LIBSVM's, for the rbf kernel.  [default: by the data]"
 )
 @click.option("--features", type=click.IntRange(1), help="The highest LIBSVM index to expect.")
+@click.option(
+    "--time", "time_column", help="The column of times, to fit a series.  [default: a date]"
+)
+@click.option("--check/--no-check", default=True, help="Whether to score on held-out rows.")
+@JSON
 @model_options("matern; for svc and stream, rbf")
 @SCHEDULER
 def fit(**options: Any) -> None:
@@ -123,8 +161,10 @@ def fit(**options: Any) -> None:
 
 @main.command()
 @click.argument("model", type=INPUT)
-@click.argument("table", type=INPUT)
+@click.argument("table", type=INPUT, required=False)
 @CSV_OUTPUT
+@click.option("--horizon", type=click.IntRange(1), help="Forecast so many steps, with no TABLE.")
+@click.option("--keep", multiple=True, help="A column to copy out. May be repeated.")
 @click.option(
     "--level",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
@@ -145,6 +185,7 @@ def predict(**options: Any) -> None:
 @click.argument("model", type=INPUT)
 @click.argument("table", type=INPUT)
 @TRUE_VALUES
+@JSON
 @table_options
 @SCHEDULER
 def evaluate(**options: Any) -> None:
@@ -152,6 +193,19 @@ def evaluate(**options: Any) -> None:
     from mercer.cli import applying
 
     applying.evaluate(**options)
+
+
+@main.command()
+@click.argument("model", type=INPUT)
+@click.argument("table", type=INPUT)
+@TRUE_VALUES
+@click.option("--output", "-o", type=OUTPUT, required=True, help="The HTML file to write.")
+@table_options
+def report(**options: Any) -> None:
+    """Write a page that shows how far to trust MODEL, judged on the rows of TABLE."""
+    from mercer.cli import reporting
+
+    reporting.report(**options)
 
 
 @main.command()
@@ -223,3 +277,12 @@ def demo() -> None:
     from mercer.cli import demonstration
 
     demonstration.run()
+
+
+def run() -> None:
+    """The program. Collecting garbage among the libraries' objects would take a fifth of a run."""
+    gc.set_threshold(200_000)
+    try:
+        main(prog_name="mercer")
+    finally:
+        gc.freeze()

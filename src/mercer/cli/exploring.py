@@ -1,8 +1,6 @@
 """`mercer embed` and `mercer cluster`: commands with no target."""
 
-import sys
 from collections.abc import Callable
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +10,14 @@ import pandas as pd
 import mercer
 from mercer.arrays import Array
 from mercer.cli import note, workers
-from mercer.cli.files import refuse_overwrite
+from mercer.cli.files import writing
 from mercer.cli.notes import describe, showing_progress
-from mercer.cli.results import as_text, write_csv, write_parts
+from mercer.cli.results import beside, write_csv, write_parts
 from mercer.engine.resources import SERIAL
-from mercer.estimators.cells import find_column, name_key
+from mercer.estimators.cells import find_column
 from mercer.estimators.clustering import SpectralClustering
 from mercer.estimators.encoder import TableEncoder
 from mercer.estimators.kernel_pca import KernelPCA
-from mercer.io.atomic import replacing
 from mercer.io.folders import read_tables
 
 
@@ -106,42 +103,30 @@ def _run(
     keep: tuple[str, ...],
     drop: tuple[str, ...],
     categorical: tuple[str, ...],
+    day_first: bool | None,
     scheduler: str | None = None,
     keep_gaps: bool = False,
     **reading: Any,
 ) -> None:
     """`work` gives the result and a summary. On a cluster the result is a function of some rows."""
-    if output:
-        refuse_overwrite(output, table)
     wanted, reading["verbatim"] = [*keep, *drop, *categorical], keep
 
     def study(X: pd.DataFrame) -> TableEncoder:
-        return TableEncoder(categorical, keep_gaps).fit(
+        return TableEncoder(categorical, keep_gaps, day_first, calendar=False, compress=False).fit(
             X.drop(columns=[find_column(name, X.columns) for name in keep + drop])
         )
 
-    with replacing(output) if output else nullcontext(sys.stdout) as stream:
+    with writing(output, table) as stream:
         if scheduler:
             with workers.connected(scheduler, table, wanted, **reading) as files:
                 encoder = files.on_sample(study)
                 result, summary = work(files.arrays(lambda X: (encoder.transform(X),))[0][0])
                 write_parts(
-                    files.results(lambda X: _beside(X, keep, result(encoder.transform(X)))), stream
+                    files.results(lambda X: beside(X, keep, result(encoder.transform(X)))), stream
                 )
         else:
             encoder = study(X := read_tables(table, wanted, **reading))
             result, summary = work(encoder.transform(X))
-            write_csv(_beside(X, keep, result), stream)
+            write_csv(beside(X, keep, result), stream)
     describe(encoder)
     note(summary)
-
-
-def _beside(X: pd.DataFrame, keep: tuple[str, ...], result: pd.DataFrame) -> pd.DataFrame:
-    kept = X[list(dict.fromkeys(find_column(name, X.columns) for name in keep))]
-    for name in kept.columns:
-        if name_key(name) in map(name_key, result.columns):
-            raise ValueError(
-                f"the result has a column {name!r} of its own; rename that of the table"
-            )
-    kept = kept.map(as_text, na_action="ignore").rename(columns=as_text).reset_index(drop=True)
-    return pd.concat([kept, result], axis=1)

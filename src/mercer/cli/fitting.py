@@ -2,6 +2,7 @@
 
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,14 +11,26 @@ from sklearn.pipeline import make_pipeline
 
 import mercer
 from mercer.arrays import Rows
-from mercer.cli import METHODS, learning_rows, note, targets, workers
-from mercer.cli.files import refuse_overwrite
+from mercer.cli import (
+    METHODS,
+    candidates,
+    learning_rows,
+    note,
+    overlap,
+    results,
+    summary,
+    targets,
+    workers,
+)
+from mercer.cli.checking import Candidate, choose
+from mercer.cli.files import writing
 from mercer.cli.learning_rows import Target
-from mercer.cli.notes import describe, note_list, showing_progress
+from mercer.cli.notes import showing_progress
 from mercer.estimators.cells import find_column, numbers
-from mercer.estimators.encoder import TableEncoder, holds_numbers
+from mercer.estimators.columns import holds_numbers
+from mercer.estimators.encoder import TableEncoder
+from mercer.estimators.predictor import MOST_RANKED, Predictor
 from mercer.io import models
-from mercer.io.atomic import replacing
 from mercer.io.folders import read_tables
 from mercer.kernels import RBF
 
@@ -61,13 +74,11 @@ class Asked(NamedTuple):
         classes: Any = None if task == "regression" else []
         return Target(list(columns.columns), classes, self.model == "stream"), reason
 
-    def study(self, table: pd.DataFrame) -> tuple[Target, str, TableEncoder, pd.DataFrame, Any]:
+    def study(self, table: pd.DataFrame) -> tuple[Target, str, pd.DataFrame, Any]:
         X, columns = Target(self.names, None).split(table)
         target, reason = self.target(columns)
-        X, y = target.read(
-            X.drop(columns=[find_column(name, X.columns) for name in self.drop]), columns
-        )
-        return target, reason, TableEncoder(self.categorical).fit(X), X, y
+        X = X.drop(columns=[find_column(name, X.columns) for name in self.drop])
+        return target, reason, *target.read(X, columns)
 
 
 def fit(
@@ -79,62 +90,68 @@ def fit(
     features: int | None,
     drop: tuple[str, ...],
     categorical: tuple[str, ...],
-    encoding: str | None,
-    decimal: str | None,
+    time_column: str | None,
+    check: bool,
+    as_json: bool,
+    day_first: bool | None,
     scheduler: str | None,
     **arguments: Any,
 ) -> None:
-    refuse_overwrite(output, table)
+    reading = {name: arguments.pop(name) for name in ("encoding", "decimal", "header", "sheet")}
     arguments = _given(**arguments)
-    asked = Asked(
-        target,
-        "regression" if "likelihood" in arguments else task,
-        model,
-        arguments.get("method"),
-        drop,
-        categorical,
-    )
-    _check(asked, task, features, scheduler)
+    wish = "regression" if "likelihood" in arguments or time_column else task
+    asked = Asked(target, wish, model, arguments.get("method"), drop, categorical)
+    _check(asked, task, features, scheduler, time_column)
+    encoder, times, header = TableEncoder(categorical, day_first=day_first), None, []
     with ExitStack() as stack:
-        stream = stack.enter_context(replacing(output))  # a bad path fails before the long work
+        stream = stack.enter_context(writing(output, table))  # a bad path fails before the work
         if scheduler:
-            files = stack.enter_context(
-                workers.connected(scheduler, table, target, encoding=encoding, decimal=decimal)
-            )
-            found, reason, encoder = files.on_sample(lambda sample: asked.study(sample)[:3])
+            files = stack.enter_context(workers.connected(scheduler, table, target, **reading))
+            found, reason, encoder, header = files.on_sample(partial(_on_sample, asked, encoder))
             X, y = learning_rows.on_workers(files, found, encoder.transform)
         elif target:
-            found, reason, encoder, X, y = asked.study(
-                read_tables(table, target, encoding=encoding, decimal=decimal)
-            )
-            X = encoder.transform(X)
+            header = list(X := read_tables(table, target, **reading))
+            if X.attrs.get("headless"):
+                note("The table has no header, so its columns go by their numbers.")
+            found, reason, X, y = asked.study(X)
         else:
-            X, column, first_index = _read_libsvm(table, encoding, features)
+            X, column, first_index = _read_libsvm(table, reading["encoding"], features)
             found, reason = asked.target(column.to_frame())
             X, y = found.read(X, column.to_frame())
-        task = "regression" if found.classes is None else "classification"
-        estimator, began = _estimator(model, task, len(found.names), arguments), time.perf_counter()
-        with showing_progress(estimator):
-            estimator.fit(X, y)
+        task, began = (
+            "regression" if found.classes is None else "classification",
+            time.perf_counter(),
+        )
+        estimator = _estimator(model, task, len(found.names), arguments)
+        options = [Candidate(encoder if target else None, X, estimator)]
+        if target and not scheduler:
+            free = set(arguments) <= {"memory", "n_jobs"}
+            options, times = candidates.for_table(encoder, X, y, estimator, time_column, free)
+        best, scores = choose(options, y, times) if check and not scheduler else (options[0], None)
+        with showing_progress(best.estimator) as estimator:
+            estimator.fit(best.X, y)
         estimator.target_name_ = found.names[0]
-        if not target:
+        if best.encoder:
+            best.encoder.header_ = header
+        else:
             estimator.first_index_ = first_index
-        models.write(make_pipeline(encoder, estimator) if target else estimator, stream)
-    seconds = time.perf_counter() - began
-    note(f"{task.capitalize()} of {', '.join(map(repr, found.names))} on {len(y):,} rows.")
-    if reason:
-        other = next(name for name in METHODS if name != task)
-        note(f"The target {reason}; for {other}, give --task {other}.")
-    if task == "classification" and scheduler:
-        note_list("Classes", [str(name) for name in estimator.classes_])
-    elif task == "classification":
-        counts = y.value_counts().sort_index()
-        note_list("Classes", [f"{name} ({count:,})" for name, count in counts.items()])
-    if target:
-        describe(encoder)
-    else:
-        note(f"Read LIBSVM's format, with indices {first_index} to {first_index + X.shape[1] - 1}.")
-    note(f"Fitted by the {estimator.method_} method in {seconds:.1f} s, and saved to {output}.")
+        fitted = Predictor(make_pipeline(best.encoder, estimator) if target else estimator)
+        ranked = check and target and not scheduler and 1 < len(fitted.sources()) <= MOST_RANKED
+        relevance = fitted.relevance(best.X) if ranked else None
+        if target and not scheduler:
+            estimator.sketch_ = overlap.sketch(fitted, best.X, y)
+        models.write(fitted.model, stream)
+    facts = summary.facts(fitted, list(found.names), y, scores, relevance)
+    facts["seconds"] = time.perf_counter() - began
+    summary.tell(facts, fitted, y, reason, output)
+    if as_json:
+        results.print_json(facts)
+
+
+def _on_sample(asked: Asked, encoder: TableEncoder, sample: pd.DataFrame) -> tuple[Any, ...]:
+    """The encoder sees no target: the model will learn from the sample's rows too."""
+    found, reason, X, _ = asked.study(sample)
+    return found, reason, encoder.fit(X), list(sample)
 
 
 def _given(gamma: float | None, **arguments: Any) -> dict[str, Any]:
@@ -145,16 +162,18 @@ def _given(gamma: float | None, **arguments: Any) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if value not in (None, "auto")}
 
 
-def _check(asked: Asked, task: str | None, features: int | None, scheduler: str | None) -> None:
-    if features if asked.names else asked.drop or asked.categorical:
+def _check(
+    asked: Asked, task: str | None, features: int | None, scheduler: str | None, time: str | None
+) -> None:
+    if features if asked.names else asked.drop or asked.categorical or time:
         raise ValueError("--features is for LIBSVM files; --drop and --categorical are for tables")
     several = len(asked.names) > 1
     if asked.model != "gp" and (task == "regression" or several):
         raise ValueError(f"--model {asked.model} classifies one target")
     if task == "classification" and (several or asked.task != task):
-        raise ValueError("several targets and --likelihood are for regression")
-    if scheduler and (asked.model != "gp" or several):
-        raise ValueError("--scheduler fits a Gaussian process to one target")
+        raise ValueError("several targets, --time and --likelihood are for regression")
+    if scheduler and (asked.model != "gp" or several or time):
+        raise ValueError("--scheduler fits a Gaussian process to one target, with no --time")
 
 
 def _estimator(model: str, task: str, count: int, arguments: dict[str, Any]) -> Any:

@@ -1,31 +1,56 @@
-"""What the commands that fit a model tell the user meanwhile, and afterwards."""
+"""What the commands tell the user meanwhile, and how they took a table's columns."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from rich.console import Console
-from rich.status import Status
 from sklearn.callback import FitCallback
 
 from mercer.cli import note
+from mercer.estimators.columns import CYCLES, Column
 from mercer.estimators.encoder import TableEncoder
+
+TITLES = {
+    "number": "Numbers",
+    "date": "Dates",
+    "time": "Times of day",
+    "category": "Categories",
+    "text": "Free text",
+}
 
 
 class ShowStage(FitCallback):
-    """A scikit-learn callback that keeps a terminal's status line up to date."""
+    """A scikit-learn callback that keeps a progress bar up to date."""
 
-    def __init__(self, status: Status) -> None:
-        self.status = status
+    def __init__(self, show: Callable[[str], None]) -> None:
+        self.show = show
 
     def on_fit_task_begin(self, estimator: Any, context: Any) -> None:
-        self.status.update(f"{context.task_name} (step {context.task_id + 1})")
+        self.show(f"{context.task_name} (step {context.task_id + 1})")
 
 
 @contextmanager
-def showing_progress(model: Any) -> Iterator[Any]:
-    with Console(stderr=True).status("fitting") as status:
-        yield model.set_callbacks(ShowStage(status))
+def progress(title: str) -> Iterator[Callable[[str], None]]:
+    """A bar on a terminal, and a function that sets its detail. In a pipe there is none."""
+    if not sys.stderr.isatty():
+        yield lambda detail: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+    parts = title, BarColumn(20), TimeElapsedColumn(), "{task.description}"
+    with Progress(
+        *parts, console=Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda detail: bar.update(task, description=detail)
+
+
+@contextmanager
+def showing_progress(model: Any, title: str = "Fitting") -> Iterator[Any]:
+    with progress(title) as show:
+        yield model.set_callbacks(ShowStage(show))
 
 
 def note_list(title: str, names: list[str]) -> None:
@@ -35,15 +60,16 @@ def note_list(title: str, names: list[str]) -> None:
 
 
 def describe(encoder: TableEncoder) -> None:
-    for kind, title in (("number", "Numbers"), ("date", "Dates"), ("category", "Categories")):
-        names = [
-            f"{column.name}"
-            + " (gaps filled)" * column.marks_gaps
-            + f" ({len(column.levels)} levels)" * bool(column.levels)
-            for column in encoder.columns_
-            if column.kind == kind
-        ]
-        note_list(title, names)
-    for column in encoder.columns_:
-        if column.kind == "unused":
-            note(f"Left out {column.name!r}, which {column.reason}.")
+    for kind, title in TITLES.items():
+        note_list(title, [_described(column) for column in encoder.columns_ if column.kind == kind])
+    for column in [column for column in encoder.columns_ if column.kind == "unused"][:30]:
+        note(f"Left out {column.name!r}, which {column.reason}.")
+
+
+def _described(column: Column) -> str:
+    count = len(column.terms.known if column.terms else column.levels)
+    remarks = [f"in {column.unit}"] * bool(column.unit) + ["log scale"] * bool(column.knee)
+    remarks += ["gaps filled"] * column.marks_gaps
+    remarks += [f"{count:,} {'words' if column.kind == 'text' else 'levels'}"] * bool(count)
+    remarks += [f"place in the {CYCLES[days]}" for days in column.cycles]
+    return f"{column.name} ({', '.join(remarks)})" if remarks else str(column.name)

@@ -2,14 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from mercer.arrays import Array
 from mercer.cli import note, one_line
-from mercer.estimators.scores import calibration_gaps, classification_scores, regression_scores
+from mercer.estimators.labels import class_positions
+from mercer.estimators.scores import (
+    Predictive,
+    calibration_gaps,
+    classification_scores,
+    regression_scores,
+)
 
 
 @dataclass(frozen=True)
@@ -20,9 +26,9 @@ class Numbers:
     sums: pd.Series  # of each score over the rows; for RMSE, of its square
 
     @classmethod
-    def of(cls, y: Array, mean: Array, std: Array) -> Self:
-        y, mean, std = (part[~np.isnan(y)] for part in (y, mean, std))
-        scores = pd.Series(regression_scores(y, mean, std))
+    def of(cls, y: Array, found: Predictive) -> Self:
+        y, found = y[known := ~np.isnan(y)], found.at(known)
+        scores = pd.Series(regression_scores(y, *found))
         scores["RMSE"] **= 2
         return cls(len(y), y.mean(), y.var() * len(y), scores * len(y))
 
@@ -33,12 +39,15 @@ class Numbers:
             rows, self.mean + apart * other.rows / rows, scatter, self.sums + other.sums
         )
 
-    def lines(self) -> Iterator[str]:
+    def facts(self) -> dict[str, Any]:
         scores = self.sums / self.rows
         scores["RMSE"] **= 0.5
         if self.scatter:
             scores["R2"] = 1 - self.sums["RMSE"] / self.scatter
-        return _score_lines(self.rows, scores.to_dict())
+        return {"rows": self.rows} | scores.to_dict()
+
+    def lines(self) -> Iterator[str]:
+        return _score_lines(self.facts())
 
 
 @dataclass(frozen=True)
@@ -52,8 +61,8 @@ class Classes:
     @classmethod
     def of(cls, y: pd.Series, classes: Array, probabilities: Array) -> Self:
         own = pd.Index(classes, dtype=object)
-        names = own.append(pd.Index(y[~y.isin(own)].unique(), dtype=object))
-        label, counts = names.get_indexer(y), np.zeros((len(names), len(own)), dtype=int)
+        label, names = class_positions(classes, y)
+        counts = np.zeros((len(names), len(own)), dtype=int)
         np.add.at(counts, (label, probabilities.argmax(axis=1)), 1)
         known = label < len(own)
         scored = label[known], probabilities[known].astype(float)
@@ -61,7 +70,11 @@ class Classes:
         loss = np.nan if probabilities.dtype == bool else loss
         stranger = "" if known.all() else str(y.index[~known][0])
         return cls(
-            pd.DataFrame(counts, names, own), loss, calibration_gaps(*scored), y.name, stranger
+            pd.DataFrame(counts, pd.Index(names, dtype=object), own),
+            loss,
+            calibration_gaps(*scored),
+            y.name,
+            stranger,
         )
 
     def __add__(self, other: Self) -> Self:
@@ -69,7 +82,7 @@ class Classes:
         sums = self.loss + other.loss, self.gaps + other.gaps
         return type(self)(counts, *sums, self.target, self.stranger or other.stranger)
 
-    def lines(self) -> Iterator[str]:
+    def facts(self) -> dict[str, Any]:
         """The scores, and the confusion matrix. A class that the model lacks is always an error."""
         counts, classes = self.counts.to_numpy(), self.counts.columns.tolist()
         rows, known = counts.sum(), counts[: len(classes)].sum()
@@ -85,14 +98,24 @@ class Classes:
         if not np.isnan(self.loss):
             scores["log loss"] = self.loss / known
             scores["calibration error"] = np.abs(self.gaps).sum() / known
-        yield from _score_lines(rows, scores)
+        return {
+            "rows": int(rows),
+            **scores,
+            "classes": self.counts.index.tolist(),
+            "confusion": counts,
+        }
+
+    def lines(self) -> Iterator[str]:
+        facts = self.facts()
+        counts, _ = facts.pop("confusion"), facts.pop("classes")
+        yield from _score_lines(facts)
         titles = [one_line(str(name)) for name in self.counts.index]
         yield "\nconfusion matrix: a row for each true class, a column for each prediction"
-        yield pd.DataFrame(counts, titles, titles[: len(classes)]).to_string()
+        yield pd.DataFrame(counts, titles, titles[: counts.shape[1]]).to_string()
 
 
-def _score_lines(rows: int, scores: dict[str, float]) -> Iterator[str]:
+def _score_lines(scores: dict[str, Any]) -> Iterator[str]:
     width = max(map(len, scores)) + 2
-    yield f"{'rows':<{width}}{rows}"
+    yield f"{'rows':<{width}}{scores.pop('rows')}"
     for name, value in scores.items():
         yield f"{name:<{width}}{value:.6g}"

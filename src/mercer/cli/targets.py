@@ -10,7 +10,7 @@ import pandas as pd
 from mercer.arrays import Array, Rows
 from mercer.cli import note
 from mercer.estimators import cells
-from mercer.estimators.encoder import FEW_LEVELS, hardly_repeats, holds_numbers
+from mercer.estimators.columns import FEW_LEVELS, hardly_repeats, holds_numbers
 
 CODE_RANGE = 20  # whole numbers that span more are measurements
 ROWS_PER_CODE = 4

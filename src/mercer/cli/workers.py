@@ -11,7 +11,7 @@ import pandas as pd
 
 from mercer.arrays import Array
 from mercer.estimators import lazy
-from mercer.io.folders import in_folder, read_file, table_files
+from mercer.io.folders import in_folder, read_tables, table_files
 
 SAMPLED_ROWS = 50_000
 WAITING = 4  # files under way for each thread of the cluster
@@ -102,7 +102,7 @@ def connected(address: str, path: Path, wanted: Sequence[str], **reading: Any) -
 
 def _run(task: bytes, path: Path, wanted: Sequence[str], reading: dict[str, Any]) -> Any:
     """None for a table with no rows."""
-    table = read_file(path, wanted, **reading)
+    table = read_tables(path, wanted, **reading)
     try:
         return pickle.loads(task)(table) if len(table) else None
     except ValueError as error:

@@ -1,7 +1,7 @@
 """From a table with text and gaps to numbers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,53 +10,19 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from mercer.arrays import Array
-from mercer.estimators import cells as read
-
-MOST_LEVELS = 64
-FEW_LEVELS = 12
-
-
-@dataclass(frozen=True)
-class Column:
-    """How one column of the table is taken."""
-
-    name: Any
-    kind: str  # "number", "date", "category" or "unused"
-    fill: float = 0.0  # stands in for a gap
-    marks_gaps: bool = False  # whether a further column says where the gaps were
-    levels: tuple[str, ...] = ()
-    date_format: str = ""
-    reason: str = ""  # why it is unused
-
-    def names(self) -> list[str]:
-        if self.kind in ("category", "unused"):
-            return [f"{self.name}={level}" for level in self.levels]
-        return [str(self.name)] + [f"{self.name} is missing"] * self.marks_gaps
-
-    def unfamiliar(self, cells: pd.Series) -> Array:
-        """Which cells hold a level, or a gap, that has no column of its own."""
-        if self.kind == "category":
-            return self.encode(cells).sum(axis=1) == 0
-        return np.isnan(self._values(cells)) & (not self.marks_gaps)
-
-    def _values(self, cells: pd.Series) -> Array:
-        return read.days(cells, self.date_format) if self.kind == "date" else read.numbers(cells)
-
-    def encode(self, cells: pd.Series) -> Array:
-        if self.kind == "category":
-            codes = pd.Index(self.levels, dtype=object).get_indexer(read.labels(cells))
-            return codes[:, None] == np.arange(len(self.levels))
-        values = self._values(cells)
-        gaps = np.isnan(values)
-        return np.column_stack([np.where(gaps, self.fill, values)] + [gaps] * self.marks_gaps)
+from mercer.estimators import cells, columns, dates
+from mercer.estimators.columns import Column
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
-    """Turn a table of numbers, dates, categories and gaps into numbers.
+    """Turn a table of numbers, dates, times, categories, free text and gaps into numbers.
 
     A gap among numbers becomes the median, and is marked in a further column. A category becomes
-    a 0/1 column for each of its 64 commonest levels; any other level is all zeros. Text that
-    hardly repeats is left out. Names and levels match whatever their case and spacing.
+    a 0/1 column for each level. Free text, and a category of over 64 levels, become scores of
+    what they say about y. Identifiers are left out. Names and levels match whatever their case
+    and spacing.
+
+    `fit_transform` scores each row without its own y, so it differs from `fit` and `transform`.
 
     Parameters
     ----------
@@ -64,6 +30,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         Columns to take as categories, whatever they look like.
     keep_gaps : bool, default=False
         Leave a gap among numbers as NaN, for a model that takes gaps.
+    day_first : bool, default=None
+        Whether 01/02/2024 is in February. By default other dates must settle that.
+    calendar : bool, default=True
+        Whether a date also gives its phase in the day, the week and the year.
+    compress : bool, default=True
+        Whether positive numbers with a long upper tail count by their logarithm.
 
     Attributes
     ----------
@@ -77,29 +49,35 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     ['size', 'size is missing', 'soil=clay', 'soil=sand']
     """
 
-    def __init__(self, categorical: Sequence[Any] = (), keep_gaps: bool = False) -> None:
+    def __init__(
+        self,
+        categorical: Sequence[Any] = (),
+        keep_gaps: bool = False,
+        day_first: bool | None = None,
+        calendar: bool = True,
+        compress: bool = True,
+    ) -> None:
         self.categorical = categorical
         self.keep_gaps = keep_gaps
+        self.day_first = day_first
+        self.calendar = calendar
+        self.compress = compress
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        table = _as_frame(X)
-        forced = {read.find_column(name, table.columns) for name in self.categorical}
-        columns = [_decide(table[name], name in forced) for name in table.columns]
-        if self.keep_gaps:
-            columns = [replace(column, fill=np.nan, marks_gaps=False) for column in columns]
-        if all(column.kind == "unused" for column in columns):
-            reasons = "".join(f"; {column.name!r} {column.reason}" for column in columns[:5])
-            raise ValueError(f"the table has no column to predict from{reasons}")
-        self.columns_, self.n_features_in_ = columns, len(columns)
-        self.__dict__.pop("feature_names_in_", None)
-        if all(isinstance(name, str) for name in table.columns):
-            self.feature_names_in_ = table.columns.to_numpy(object, copy=True)
+        self._fit(X, y)
         return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        return np.hstack([column.encode(*rest) for column, *rest in self._fit(X, y)], dtype=float)
 
     def transform(self, X: Any) -> Array:
         """Named columns may come in any order, and others beside them are ignored."""
+        return self.encode(self.read(X, {}))
+
+    def read(self, X: Any, formats: dict[Any, str]) -> list[tuple[Column, Array]]:
+        """Each column that is used, with its values. Parts of one table share their `formats`."""
         check_is_fitted(self)
-        table = _as_frame(X)
+        table, found = _as_frame(X), []
         if not (hasattr(X, "columns") and hasattr(self, "feature_names_in_")):
             if table.shape[1] != self.n_features_in_:
                 raise ValueError(
@@ -107,11 +85,49 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                     f"{self.n_features_in_} features as input"
                 )
             table = table.set_axis([column.name for column in self.columns_], axis=1)
-        used = [column for column in self.columns_ if column.kind != "unused"]
-        parts = [
-            column.encode(table[read.find_column(column.name, table.columns)]) for column in used
+        for column in (column for column in self.columns_ if column.kind != "unused"):
+            given = table[cells.find_column(column.name, table.columns)]
+            unsettled = column.kind == "date" and column.name not in formats
+            if unsettled and (form := dates.date_format(given, column.date_format, self.day_first)):
+                formats[column.name] = form
+            found.append((column, column.read(given, formats.get(column.name))))
+        return found
+
+    @staticmethod
+    def encode(found: list[tuple[Column, Array]]) -> Array:
+        return np.hstack([column.encode(values) for column, values in found], dtype=float)
+
+    def _fit(self, X: Any, y: Any) -> list[Any]:
+        table = _as_frame(X)
+        if y is not None and len(np.asarray(y)) != len(table):
+            raise ValueError(f"X has {len(table)} rows, and y {len(y)}")
+        forced = {cells.find_column(name, table.columns) for name in self.categorical}
+        found = [
+            self._decide(table[name], name in forced, y, table.shape[1] == 1) for name in table
         ]
-        return np.hstack(parts, dtype=float)
+        decided = [column for column, *_ in found]
+        if all(column.kind == "unused" for column in decided):
+            reasons = "".join(f"; {column.name!r} {column.reason}" for column in decided[:5])
+            raise ValueError(f"the table has no column to predict from{reasons}")
+        self.columns_, self.n_features_in_ = decided, len(decided)
+        self.__dict__.pop("feature_names_in_", None)
+        if all(isinstance(name, str) for name in table.columns):
+            self.feature_names_in_ = table.columns.to_numpy(object, copy=True)
+        return [each for each in found if each[0].kind != "unused"]
+
+    def _decide(self, given: pd.Series, forced: bool, y: Any, alone: bool) -> tuple[Any, ...]:
+        if forced or not (found := columns.measured(given, self.day_first)):
+            return columns.labelled(given, forced, y)
+        column, values = found
+        if column.kind == "number" and not alone and columns.is_identifier(column.name, values):
+            return Column(
+                column.name, "unused", reason="is an identifier: it numbers the rows"
+            ), values
+        if column.kind == "number" and self.compress:
+            column = replace(column, knee=columns.knee(values))
+        if column.kind == "date" and self.calendar:
+            column = replace(column, cycles=columns.cycles(values))
+        return replace(column, fill=np.nan, marks_gaps=False) if self.keep_gaps else column, values
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         check_is_fitted(self)
@@ -123,40 +139,6 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return tags
 
 
-def holds_numbers(cells: pd.Series) -> bool:
-    """A few codes such as 1, 2, 3 and "4+" are a category; a stray word among numbers is not."""
-    if cells.dtype.kind == "M" or cells.dtype == "category":
-        return False
-    values, broken = read.try_numbers(cells)
-    share = np.isfinite(values).sum() / max(np.isfinite(values).sum() + broken.sum(), 1)
-    return bool(share > 0.9 or (share > 0.5 and cells.nunique() > FEW_LEVELS) or not broken.any())
-
-
-def hardly_repeats(counts: pd.Series) -> bool:
-    return len(counts) > max(FEW_LEVELS, counts.sum() / 2)
-
-
-def _decide(cells: pd.Series, categorical: bool) -> Column:
-    name = cells.name
-    if not categorical and holds_numbers(cells):
-        return _measured(name, "number", read.numbers(cells))
-    if not categorical and (form := read.date_format(cells)):
-        return _measured(name, "date", read.days(cells, form), form)
-    counts = pd.Series(read.labels(cells)).value_counts().sort_index()
-    if not categorical and hardly_repeats(counts.drop("", errors="ignore")):
-        return Column(name, "unused", reason="is text that hardly repeats")
-    common = counts.sort_values(ascending=False, kind="stable").index[:MOST_LEVELS]
-    return Column(name, "category", levels=tuple(sorted(common)))
-
-
-def _measured(name: Any, kind: str, values: Array, date_format: str = "") -> Column:
-    gaps = np.isnan(values)
-    if gaps.all():
-        return Column(name, "unused", reason="is empty")
-    fill = float(np.median(values[~gaps]))
-    return Column(name, kind, fill, bool(gaps.any()), date_format=date_format)
-
-
 def _as_frame(X: Any) -> pd.DataFrame:
     if isinstance(X, pd.DataFrame):
         table = X
@@ -164,7 +146,7 @@ def _as_frame(X: Any) -> pd.DataFrame:
         table = pd.DataFrame({name: np.asarray(X[name]) for name in X.columns})
     else:
         table = pd.DataFrame(check_array(X, dtype=None, ensure_all_finite=False))
-    read.refuse_repeated_names(table.columns)
+    cells.refuse_repeated_names(table.columns)
     if len(table) == 0:
         raise ValueError("the table has no rows")
     return table

@@ -96,6 +96,15 @@ def joined_classes(old: Array, new: Array) -> Array:
     )
 
 
+def class_positions(classes: Array, y: Any) -> tuple[Array, list[Any]]:
+    """Each row's place among the classes and then those that only y has; and all of them."""
+    import pandas as pd
+
+    own, given = pd.Index(classes, dtype=object), pd.Index(np.asarray(y), dtype=object)
+    names = own.append(given[~given.isin(own)].unique())
+    return names.get_indexer(given), names.tolist()
+
+
 def limit_classes(count: int) -> None:
     if count > MOST_CLASSES:
         raise ValueError(

@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 
-from mercer.arrays import Array
+from mercer.arrays import Array, Rows
 from mercer.engine.resources import reserve
 from mercer.estimators import lazy, validation
 from mercer.estimators.reporting import Reporter, warn_if_short
-from mercer.estimators.scores import interval
+from mercer.estimators.scores import Predictive
 from mercer.inference.inducing.regression import Plan
 from mercer.inference.regression import methods
 from mercer.inference.regression.fitting import Batch
@@ -47,6 +47,9 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
         `student-t` resists outliers. Its `noise` is the squared scale.
     dof : float, default=4
         Its degrees of freedom, above 2.
+    log_target : bool, default=False
+        Model the logarithm of y, which must be positive. Predictions are in y's own units, and
+        the kernel, the noise, the mean and the evidence in the logarithm's.
     n_inducing : int, default=500
         The most inducing inputs, or the rows of `subset`.
     inducing : array of shape (m, d), default=None
@@ -98,6 +101,7 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
         method: str = "auto",
         likelihood: str = "gaussian",
         dof: float = 4.0,
+        log_target: bool = False,
         n_inducing: int = 500,
         inducing: Any = None,
         tol: float = 0.05,
@@ -113,6 +117,7 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
         self.method = method
         self.likelihood = likelihood
         self.dof = dof
+        self.log_target = log_target
         self.n_inducing = n_inducing
         self.inducing = inducing
         self.tol = tol
@@ -146,20 +151,37 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
         """
         if return_std and return_cov:
             raise ValueError("ask for return_std or return_cov, not both")
-        X, parts = validation.check_queries(self, X), self.regressions_
+        if return_cov:
+            mean, covariance = self._joint(X, latent)
+            if self.log_target:
+                mean = np.exp(mean + covariance.diagonal().T / 2)
+                covariance = mean[:, None] * mean * np.expm1(covariance)
+            return mean, covariance
+        if return_std or self.log_target:
+            found = self.predict_distribution(X, latent)
+            return (found.mean, found.std) if return_std else found.mean
+        return self._mean(validation.check_queries(self, X))
+
+    def predict_distribution(self, X: Any, latent: bool = False) -> Predictive:
+        """Each row's whole predictive distribution."""
+        X = validation.check_queries(self, X)
         with reserve(self.memory, self.n_jobs) as resources:
-            if return_std:
-                means, variances = zip(
-                    *(part.moments(X, latent, resources) for part in parts), strict=True
-                )
-                return self._shaped(np.hstack(means)), self._spread(np.sqrt(variances))
-            if return_cov:
-                m = X.shape[0]
-                require_covariance(m, 8 * m**2 * (2 * self.n_targets_ + 1), resources)
-            mean = self._shaped(np.hstack([part.mean(X, resources) for part in parts]))
-            if return_cov:
-                return mean, self._spread([part.covariance(X, latent, resources) for part in parts])
-            return mean
+            moments = [part.moments(X, latent, resources) for part in self.regressions_]
+        means, variances = zip(*moments, strict=True)
+        return Predictive(
+            self._shaped(np.hstack(means)), self._spread(np.sqrt(variances)), bool(self.log_target)
+        )
+
+    def _mean(self, X: Rows) -> Array:
+        with reserve(self.memory, self.n_jobs) as resources:
+            return self._shaped(np.hstack([part.mean(X, resources) for part in self.regressions_]))
+
+    def _joint(self, X: Any, latent: bool) -> tuple[Array, Array]:
+        m = (X := validation.check_queries(self, X)).shape[0]
+        with reserve(self.memory, self.n_jobs) as resources:
+            require_covariance(m, 8 * m**2 * (2 * self.n_targets_ + 1), resources)
+            parts = [part.covariance(X, latent, resources) for part in self.regressions_]
+        return self._mean(X), self._spread(parts)
 
     @lazy.lazily
     def predict_interval(
@@ -167,8 +189,7 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
     ) -> tuple[Array, Array]:
         """The lower and upper ends of the central interval with this probability."""
         level = validation.check_fraction(level, "level")
-        mean, std = self.predict(X, return_std=True, latent=latent)
-        return interval(mean, std, level)
+        return self.predict_distribution(X, latent).interval(level)
 
     def sample_y(
         self, X: Any, n_samples: int = 1, random_state: Any = 0, latent: bool = False
@@ -177,13 +198,14 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
 
         `latent=True` draws the function itself. `random_state=None` gives fresh draws.
         """
-        mean, covariance = self.predict(X, return_cov=True, latent=latent)
+        mean, covariance = self._joint(X, latent)
         m = len(mean)
         rng = np.random.default_rng(random_state)
         draws = rng.standard_normal((self.n_targets_, m, n_samples))
         for draw, C in zip(draws, np.moveaxis(covariance.reshape(m, m, -1), 2, 0), strict=True):
             draw[:] = cholesky.square_root(C) @ draw
-        return mean[..., None] + np.moveaxis(draws, 0, 1).reshape(*mean.shape, n_samples)
+        draws = mean[..., None] + np.moveaxis(draws, 0, 1).reshape(*mean.shape, n_samples)
+        return np.exp(draws) if self.log_target else draws
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, noise: Any) -> Self:
         first = not self.__sklearn_is_fitted__()
@@ -236,6 +258,7 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
     def _batch(self, X: Any, y: Any, weight: Any, noise: Any, first: bool) -> tuple[Batch, bool]:
         X = validation.check_rows(self, X, reset=first)
         given, y = y, validation.check_targets(y, X.shape[0])
+        y = validation.logarithms(y, given) if self.log_target else y
         weight = validation.check_weights(weight, len(y))
         known = validation.check_per_row(noise, "noise", len(y), 0.0)
         batch = Batch(X, y.reshape(len(y), -1), weight, known)
@@ -251,6 +274,8 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
             method = "sparse"
         if on_cluster and method not in methods.STREAMED:
             raise ValueError(f'method="{method}" needs its rows in memory; on Dask use "sparse"')
+        if on_cluster and self.log_target:
+            raise ValueError("log_target needs its rows in memory; on Dask give log(y) itself")
         robust = validation.check_choice(self.likelihood, "likelihood", LIKELIHOODS) == "student-t"
         if robust and validation.check_positive(self.dof, "dof") <= 2:
             raise ValueError(f"dof must exceed 2, or the noise has no variance; it is {self.dof}")

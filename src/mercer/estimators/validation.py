@@ -99,6 +99,14 @@ def check_targets(y: Any, rows: int, gaps: bool = False) -> Array:
     return y
 
 
+def logarithms(y: Array, given: Any) -> Array:
+    if y.min() <= 0:
+        row = int(np.argmax(y.reshape(len(y), -1).min(axis=1) <= 0))
+        where = row_name(given.index if hasattr(given, "iloc") else None, row)
+        raise ValueError(f"the model is of log(y), and y is not positive in {where}")
+    return np.log(y)
+
+
 def check_choice(value: Any, name: str, choices: Iterable[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         *most, last = choices

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
-from mercer.io.tables import naming_errors, read_text
+from mercer.io.text import TextFile, naming_errors
 
 HIGHEST_INDEX = 10**7
 NUMBER = r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?"
@@ -35,7 +35,8 @@ class Libsvm(NamedTuple):
 def read_libsvm(path: Path, encoding: str | None, advice: str) -> Libsvm:
     """`advice` is for a file that is in another format altogether."""
     with naming_errors(path):
-        text = read_text(path, encoding)
+        with TextFile.of(path, encoding, whole=True).open() as stream:
+            text = stream.read().rstrip("\x1a")
         lines = text.split("\n")
         used = [number for number, line in enumerate(lines, 1) if line.lstrip()[:1] not in "#"]
         if not used:

@@ -1,7 +1,9 @@
 """Model files: a zip of .npy arrays and one JSON header. docs/model-files.md has the format."""
 
 import json
+import math
 import os
+import warnings
 import zipfile
 from collections.abc import Iterable
 from dataclasses import fields, is_dataclass
@@ -13,73 +15,12 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from mercer.estimators.classifier import GPClassifier
-from mercer.estimators.clustering import SpectralClustering
-from mercer.estimators.density import Archipelago, GPDensity
-from mercer.estimators.encoder import Column, TableEncoder
-from mercer.estimators.gpdm import GPDM
-from mercer.estimators.gplvm import GPLVM
-from mercer.estimators.kernel_pca import KernelPCA
-from mercer.estimators.laplacian import LaplacianSVC
-from mercer.estimators.multitask import MultiTaskGPRegressor
-from mercer.estimators.ppca import PPCA
-from mercer.estimators.regressor import GPRegressor
-from mercer.estimators.sequential import SequentialMED
-from mercer.estimators.svc import SVC
-from mercer.inference.classification.iterative import Expert, IterativeClasses
-from mercer.inference.classification.labelled import Labelled
-from mercer.inference.classification.propagated import PropagatedClasses
-from mercer.inference.classification.sparse import SparseClasses
-from mercer.inference.classification.variational import DenseClasses
-from mercer.inference.density.base import Mixture
-from mercer.inference.density.sampler import Draws
-from mercer.inference.inducing.regression import InducingRegression
-from mercer.inference.latent.decoder import Anchors, Decoder
-from mercer.inference.latent.embedding import Embedding
-from mercer.inference.latent.evidence import Process
-from mercer.inference.latent.ppca import LinearMap
-from mercer.inference.latent.units import Units
-from mercer.inference.margin.expansion import Expansion
-from mercer.inference.margin.votes import Votes
-from mercer.inference.observations import Observations
-from mercer.inference.propagation.sites import Site
-from mercer.inference.regression.exact import ExactPosterior
-from mercer.inference.regression.fitting import Batch, Regression
-from mercer.inference.regression.iterative import IterativePosterior, LowRank
-from mercer.inference.regression.local import LocalPosterior
-from mercer.inference.regression.posterior import Problem
-from mercer.inference.spectral.clustering import Clusters
-from mercer.inference.spectral.components import Components
-from mercer.inference.stream.belief import Belief, Examples
-from mercer.inference.stream.calibration import Calibration
-from mercer.inference.stream.drift import Drift
-from mercer.inference.stream.record import Stream
-from mercer.inference.stream.reservoir import Reservoir
-from mercer.inference.stream.sketch import Sketch
-from mercer.inference.tasks.evidence import TaskModel
-from mercer.inference.tasks.fitting import Tasks
-from mercer.inference.tasks.posterior import Coupled, KroneckerTasks, RotatedTasks, StackedTasks
 from mercer.io.atomic import replacing
-from mercer.kernels import NAMED, Kernel, Product, Sum
+from mercer.io.classes import is_listed, listed
+from mercer.kernels import Kernel
 
 FORMAT = 1
-HEADER = "mercer.json"
-# Loading builds only these. Their names and fields are the format.
-_KNOWN: list[Any] = [
-    *(Pipeline, TableEncoder, Column, GPRegressor),
-    *(Regression, Batch, Problem, Observations),
-    *(ExactPosterior, IterativePosterior, LocalPosterior, LowRank),
-    *(GPClassifier, Labelled, DenseClasses, SparseClasses, IterativeClasses, Expert),
-    *(KernelPCA, Components, SpectralClustering, Clusters),
-    *(SVC, Votes, LaplacianSVC, Expansion),
-    *(SequentialMED, Stream, Belief, Examples, Calibration, Reservoir, Drift, Sketch),
-    *(Site, InducingRegression, PropagatedClasses),
-    *(MultiTaskGPRegressor, Tasks, TaskModel, Coupled, StackedTasks, KroneckerTasks, RotatedTasks),
-    *(PPCA, LinearMap, Units, GPLVM, GPDM, Embedding, Decoder, Anchors, Process),
-    *(GPDensity, Archipelago, Draws, Mixture),
-    *(Sum, Product, *NAMED.values()),
-]
-CLASSES = {cls.__name__: cls for cls in _KNOWN}
+HEADER, LARGEST_HEADER = "mercer.json", 2 * 10**8
 
 
 class UnreadableModel(ValueError):
@@ -109,19 +50,65 @@ def load(path: str | os.PathLike[str], kernels: Iterable[type[Kernel]] = ()) -> 
     with open(path, "rb") as stream:
         try:
             with zipfile.ZipFile(stream) as archive:
+                _check_sizes(archive, os.fstat(stream.fileno()).st_size)
                 header = json.loads(archive.read(HEADER))
                 if header["format"] != FORMAT:
                     raise UnreadableModel(
                         f"{path} has model format {header['format']!r}, and this mercer reads "
                         f"format {FORMAT}: upgrade mercer"
                     )
-                model = _decode(header["model"], archive, own)
-            check_is_fitted(model)
+                model = _decode(header["model"], _Arrays(archive), own)
+            _try_out(model)
         except UnreadableModel:
             raise
         except Exception as error:  # damage can surface as nearly any type
             raise ValueError(f"{path} is damaged, or is not a mercer model: {error}") from error
     return model
+
+
+def _check_sizes(archive: zipfile.ZipFile, size: int) -> None:
+    """Nothing may unpack to more than the file's own size."""
+    if sum(entry.file_size for entry in archive.infolist()) > size:
+        raise ValueError("it unpacks to more than its own size")
+    if archive.getinfo(HEADER).file_size > LARGEST_HEADER:
+        raise ValueError(f"its header is larger than the limit, {LARGEST_HEADER:,} bytes")
+
+
+class _Arrays:
+    """Each can be taken once, and only if it is as long as it declares."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self.archive, self.entries = archive, {each.filename: each for each in archive.infolist()}
+
+    def take(self, index: int) -> np.ndarray:
+        if (entry := self.entries.pop(f"{index}.npy", None)) is None:
+            raise ValueError(f"array {index} is missing, or is used twice")
+        with self.archive.open(entry) as stream:
+            np.lib.format.read_magic(stream)
+            shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
+            declared = stream.tell() + math.prod(shape) * dtype.itemsize
+            if declared != entry.file_size or max(shape, default=0) > 10**8 + entry.file_size:
+                raise ValueError(f"array {index} is not as long as it declares")
+            stream.seek(0)
+            return np.lib.format.read_array(stream, allow_pickle=False)  # it checks the checksum
+
+
+def _try_out(model: Any) -> None:
+    """Parts that do not fit together fail here, and not in the midst of the user's work."""
+    check_is_fitted(model)
+    for step in model if isinstance(model, Pipeline) else [model]:
+        if hasattr(step, "columns_"):
+            step.get_feature_names_out()
+        elif isinstance(step, BaseEstimator) and not isinstance(step, Pipeline):
+            row = sparse.csr_array((1, step.n_features_in_))
+            if step.n_features_in_ > 10**8:
+                raise ValueError("it declares too many columns")
+            name = next(
+                name for name in ("predict", "transform", "score_samples") if hasattr(step, name)
+            )
+            if getattr(step, "task_column", None) is None:
+                with warnings.catch_warnings(action="ignore"):  # of the missing names
+                    getattr(step, name)(row)
 
 
 def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
@@ -135,8 +122,8 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(value, np.random.RandomState | np.random.Generator):
         return None  # it has done its work, and any seed serves `partial_fit`
     kind = type(value).__name__
-    if CLASSES.get(kind) is type(value) or isinstance(value, Kernel):
-        tag = "class" if CLASSES.get(kind) is type(value) else "kernel"
+    if is_listed(type(value)) or isinstance(value, Kernel):
+        tag = "class" if is_listed(type(value)) else "kernel"
         if isinstance(value, BaseEstimator):
             state = [item for item in vars(value).items() if _is_state(item[0])]
             return {
@@ -170,30 +157,26 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
     return {"array": len(arrays) - 1}
 
 
-def _decode(node: Any, archive: zipfile.ZipFile, kernels: dict[str, Any]) -> Any:
+def _decode(node: Any, arrays: _Arrays, kernels: dict[str, Any]) -> Any:
     def each(items: dict[str, Any]) -> dict[str, Any]:
-        return {name: _decode(item, archive, kernels) for name, item in items.items()}
+        return {name: _decode(item, arrays, kernels) for name, item in items.items()}
 
     match node:
         case {"array": int(index)}:
-            with archive.open(f"{index}.npy") as entry:
-                array = np.lib.format.read_array(entry, allow_pickle=False)
-                if entry.read(1):  # reaching the end also verifies the checksum
-                    raise ValueError(f"array {index} is longer than it declares")
-            return array
+            return arrays.take(index)
         case {"dict": items}:
             return each(items)
         case {"pairs": items}:
-            return dict(_decode(item, archive, kernels) for item in items)
+            return dict(_decode(item, arrays, kernels) for item in items)
         case {"list": items}:
-            return [_decode(item, archive, kernels) for item in items]
+            return [_decode(item, arrays, kernels) for item in items]
         case {"tuple": items}:
-            return tuple(_decode(item, archive, kernels) for item in items)
+            return tuple(_decode(item, arrays, kernels) for item in items)
         case {"objects": items}:
             return np.array(items, dtype=object)
         case {"csr": parts}:
-            *arrays, shape = (_decode(part, archive, kernels) for part in parts)
-            matrix = sparse.csr_array(tuple(arrays), shape=shape)
+            *stored, shape = (_decode(part, arrays, kernels) for part in parts)
+            matrix = sparse.csr_array(tuple(stored), shape=shape)
             matrix.check_format()
             return matrix
         case {"kernel": name, "fields": items}:
@@ -204,7 +187,9 @@ def _decode(node: Any, archive: zipfile.ZipFile, kernels: dict[str, Any]) -> Any
                 )
             return kernels[name](**each(items))
         case {"class": name, "fields": items}:
-            built = CLASSES[name](**each(items))
+            if name == "Pipeline":  # its cache would be a folder of pickles
+                items = items | {"memory": None}
+            built = listed(name)(**each(items))
             for key, value in each(node.get("state", {})).items():
                 if _is_state(key):
                     setattr(built, key, value)

@@ -1,196 +1,181 @@
-"""Read a text table as people save it."""
+"""Read a text table as people save it, whole or in parts."""
 
 import csv
-import gzip
-import io
 import re
 import warnings
-import zlib
+from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from itertools import chain, islice, pairwise
 from pathlib import Path
+from typing import Any
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 
 from mercer.estimators.cells import fold, name_key, refuse_repeated_names, try_numbers
-from mercer.io.numbers import decimal_mark, plain_numbers
+from mercer.estimators.numerals import decimal_mark, plain_numbers
+from mercer.io.header import HEADER_LINES, Layout, find_layout
+from mercer.io.text import LONGEST_CELL, TextFile, limit_columns
 
-SEPARATORS = ",;\t| "
-HEADER_LINES = 100  # the header lies within these
 SAMPLE_CELLS = 50_000
 TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?")
 
 
-def read_table(
+def text_parts(
     path: Path,
     wanted: Sequence[str],
+    cells: int | None,
     encoding: str | None = None,
     decimal: str | None = None,
+    header: bool | None = None,
     verbatim: Sequence[str] = (),
-) -> pd.DataFrame:
+    orders: Sequence[Sequence[str]] = (),
+) -> Iterator[pd.DataFrame]:
     """The rows under the header that names the `wanted` columns, indexed by their line.
 
-    The `verbatim` columns stay text, as it was written.
+    They come in parts of about so many `cells`, or in one. The `verbatim` columns stay text, as it
+    was written. `orders` are the names that a table with no header may have.
     """
-    with naming_errors(path):
-        text = read_text(path, encoding)
-        lines = [line + "\n" for line in text.split("\n", HEADER_LINES)[:HEADER_LINES]]
-        separator, skipped, names = _find_header(lines, wanted) if wanted else _guess_header(lines)
-        texts = [
-            place for place, name in enumerate(names) if name_key(name) in map(name_key, verbatim)
+    file = TextFile.of(path, encoding, whole=cells is None)
+    with file.open() as stream:
+        lines = list(islice(stream, HEADER_LINES))
+    limit_columns(max((line.count(mark) + 1 for line in lines for mark in ",;\t|"), default=0))
+    layout = find_layout(lines, wanted, header, orders)
+    limit_columns(width := len(layout.names))
+    names = [name or f"column {place + 1}" for place, name in enumerate(layout.names)]
+    keys, needed = set(map(name_key, verbatim)), set(map(name_key, wanted))
+    texts = [
+        place
+        for place, name in enumerate(names)
+        if name_key(name) in keys or (layout.headless and str(place + 1) in keys)
+    ]
+    quoting = csv.QUOTE_NONE if _quotes_are_text(file, layout) else csv.QUOTE_MINIMAL
+    if decimal is None:
+        sample = next(_parsed(file, layout, SAMPLE_CELLS, quoting=quoting, dtype=object))
+        decimal = decimal_mark(sample.drop(columns=texts), layout.separator)
+    options = {"quoting": quoting, "decimal": decimal, "dtype": dict.fromkeys(texts, object)}
+
+    def parts() -> Iterator[pd.DataFrame]:
+        for table in _parsed(file, layout, cells, **options):
+            for place in table.select_dtypes(exclude=["number", "bool"]):
+                _refuse_runaway_cells(table[place], layout)
+                if place not in texts:
+                    table[place] = plain_numbers(table[place], decimal)
+            if len(table := table.dropna(how="all")):
+                yield table
+
+    count = 0
+    for count, (table, following) in enumerate(pairwise(chain(parts(), [None])), 1):
+        assert table is not None
+        if len(beyond := table[width].dropna()):
+            raise ValueError(f"line {beyond.index[0]} has more cells than the header")
+        kept = [
+            place
+            for place, name in enumerate(names)
+            if layout.names[place] or name_key(name) in needed or table[place].notna().any()
         ]
-        body = text.split("\n", skipped)[skipped:]
-        # Blank lines stand in for those above, so that messages count as the file does.
-        content = b"\n" * skipped + "".join(body).encode()
-        del text, body
+        table = table[kept].set_axis([names[place] for place in kept], axis=1)
+        refuse_repeated_names(table.columns)
+        _refuse_remarks(table, count == 1, following is None)
+        table.attrs |= {"headless": layout.headless, "decimal": decimal}
+        yield table
+    if not count:
+        raise ValueError("there are no rows under the header")
 
-        def parse(**options: object) -> pd.DataFrame:
-            with warnings.catch_warnings():
-                warnings.simplefilter("error", pd.errors.ParserWarning)
-                warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-                try:
-                    return pd.read_csv(
-                        io.BytesIO(content),
-                        sep=separator,
-                        skiprows=skipped,
-                        names=range(len(names) + 1),
-                        index_col=False,
-                        skipinitialspace=True,
-                        skip_blank_lines=False,
-                        keep_default_na=False,
-                        na_values=[""],
-                        **options,
-                    )
-                except pd.errors.ParserWarning:
-                    raise ValueError(f"line {skipped + 1} has more cells than the header") from None
 
-        decimal = decimal or decimal_mark(
-            parse(dtype=object, nrows=SAMPLE_CELLS // len(names) + 20).drop(columns=texts),
-            separator,
-        )
-        table = parse(decimal=decimal, dtype=dict.fromkeys(texts, object))
-        table.index = pd.RangeIndex(skipped + 1, skipped + 1 + len(table), name="line")
-        for place in table.select_dtypes(exclude=["number", "bool"]).columns.difference(texts):
-            table[place] = plain_numbers(table[place], decimal)
-        return _tidy(table, names)
+def _parsed(
+    file: TextFile, layout: Layout, cells: int | None, **options: Any
+) -> Iterator[pd.DataFrame]:
+    """At least one part, with a spare column that catches rows that are too long."""
+    width = len(layout.names) + 1
+    with file.open() as stream:
+        deque(islice(stream, layout.skipped), maxlen=0)
+        with _naming_lines(layout.skipped):
+            parser = pd.read_csv(
+                stream,
+                sep=layout.separator,
+                names=range(width),
+                index_col=False,
+                skipinitialspace=True,
+                skip_blank_lines=False,
+                keep_default_na=False,
+                na_values=["", "\x1a"],
+                chunksize=cells // width + 20 if cells else 2**62,
+                **options,
+            )
+        while True:
+            with _naming_lines(layout.skipped):
+                if (table := next(parser, None)) is None:
+                    return
+            yield table.set_axis((table.index + layout.skipped + 1).rename("line"))
 
 
 @contextmanager
-def naming_errors(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, LookupError, EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise ValueError(f"{path}: {error}") from error
+def _naming_lines(skipped: int) -> Iterator[None]:
+    with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+        warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+        try:
+            yield
+        except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
+            place = re.search(r"(line|row) (\d+)", str(error))
+            line = skipped + (int(place[2]) + (place[1] == "row") if place else 1)
+            fault = (
+                "a quote that is not closed"
+                if "EOF" in str(error)
+                else "more cells than the header"
+            )
+            raise ValueError(f"line {line} has {fault}") from None
 
 
-def read_text(path: Path, encoding: str | None) -> str:
-    data = path.read_bytes()
-    if path.suffix.lower() == ".gz":
-        data = gzip.decompress(data)
-    if encoding:
-        text = data.decode(encoding)
-    else:
-        match = charset_normalizer.from_bytes(
-            data, cp_isolation=["utf_8", "utf_16", "cp1252"]
-        ).best()
-        text = "\0" if match is None else str(match)
-    if "\0" in text:
-        raise ValueError(
-            "not a text table in UTF-8, UTF-16 or cp1252; save it as CSV, or give --encoding"
-        )
-    return text.rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+def _quotes_are_text(file: TextFile, layout: Layout) -> bool:
+    """Tabs need no quoting, and many programs write none: then quotes pair up only by chance."""
+    if layout.separator != "\t" or not file.has_quotes:
+        return False
+    with file.open() as stream:
+        lines = (re.sub(r'" +(?=\t|$)', '"', line) for line in islice(stream, layout.skipped, None))
+        try:
+            deque(csv.reader(lines, delimiter="\t", strict=True), maxlen=0)
+        except csv.Error:
+            return True
+    return False
 
 
-def _find_header(lines: list[str], wanted: Sequence[str]) -> tuple[str, int, list[str]]:
-    """The separator, the lines down to the header's end, and its names.
-
-    The header is the fullest of the rows that name most of the wanted columns.
-    """
-    keys = set(map(name_key, wanted))
-    best, found = (0, False, 0), None
-    for separator in SEPARATORS:
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        with suppress(csv.Error):  # under the wrong separator a wide row is one oversized cell
-            for row in reader:
-                if (len(keys), separator != " ", len(row)) <= best:
-                    continue
-                names = [name_key(cell) for cell in row if cell.strip()]
-                score = (len(keys.intersection(names)), separator != " ", len(names))
-                if names and score > best:
-                    best, found = score, (separator, reader.line_num, list(map(str.strip, row)))
-    if found is None:
-        raise ValueError("the file is empty")
-    return found
-
-
-def _guess_header(lines: list[str]) -> tuple[str, int, list[str]]:
-    """The same with no name to look for: the first row that is about as full as the usual one.
-
-    A comma may be a decimal mark and a space part of a cell, so the other separators come first.
-    """
-    for separator in "\t;|, ":
-        reader, rows = csv.reader(lines, delimiter=separator, skipinitialspace=True), []
-        with suppress(csv.Error):
-            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-        filled = [(line, row, sum(map(bool, row))) for line, row in rows if any(row)]
-        lengths = [len(row) for _, row, _ in filled]
-        usual = max(lengths[::-1], key=lengths.count, default=0)
-        if (
-            usual > 1
-            and sum(length >= usual - 1 and length > 1 for length in lengths) > len(lengths) / 2
+def _refuse_runaway_cells(cells: pd.Series, layout: Layout) -> None:
+    """A stray quote swallows the rows down to the next."""
+    separators = max(len(layout.names) - 1, 1)
+    for cell in cells.dropna().unique():
+        if len(text := str(cell)) > LONGEST_CELL:
+            fault = f"a cell longer than the limit, {LONGEST_CELL:,} characters"
+        elif (
+            "\n" in text
+            and separators > 1
+            and layout.separator != " "
+            and any(line.count(layout.separator) == separators for line in text.split("\n")[1:-1])
         ):
-            counts = sorted(count for _, _, count in filled)
-            least = max(counts[len(counts) * 3 // 4] - 1, min(2, counts[-1]))
-            line, names = next((line, row) for line, row, count in filled if count >= least)
-            break
-    else:
-        separator, line, names = _find_header(lines, [])
-    values = try_numbers(
-        plain_numbers(
-            pd.Series([name for name in names if name], dtype=object),
-            "," if separator == ";" else ".",
-        )
-    )[0]
-    steps = np.diff(values[np.isfinite(values)])
-    # Years and wavelengths are names, and come in order.
-    ordered = len(steps) > 3 and (np.all(steps > 0) or np.all(steps < 0))
-    counted = len(steps) > 0 and np.all(steps == 1)
-    if 2 * np.isfinite(values).sum() >= len(values) and not (ordered or counted):
-        raise ValueError(
-            f"line {line} holds numbers where the columns' names should be; add a header"
-        )
-    return separator, line, names
+            fault = "a quote that is not closed"
+        else:
+            continue
+        raise ValueError(f"line {(cells == cell).idxmax()} has {fault}")
 
 
-def _tidy(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-    """Name the columns, and drop the rows and the nameless columns that are empty."""
-    table = table.dropna(how="all")
-    if len(table) == 0:
-        raise ValueError("there are no rows under the header")
-    beyond = table.pop(len(names)).dropna()
-    if len(beyond):
-        raise ValueError(f"line {beyond.index[0]} has more cells than the header")
-    kept = [place for place, name in enumerate(names) if name or table[place].notna().any()]
-    table = table[kept].set_axis([names[place] or f"column {place + 1}" for place in kept], axis=1)
-    refuse_repeated_names(table.columns)
-    _refuse_remarks(table)
-    return table
-
-
-def _refuse_remarks(table: pd.DataFrame) -> None:
+def _refuse_remarks(table: pd.DataFrame, starts: bool, ends: bool) -> None:
     """Units under the header, and totals or a note at the end, must not pass for data."""
-    last = table.iloc[-1].dropna()
-    if TOTAL.fullmatch(fold(last.iloc[0])) and (table[last.index[0]] == last.iloc[0]).sum() == 1:
+    first, last = table.iloc[0].dropna(), table.iloc[-1].dropna()
+    if (
+        ends
+        and TOTAL.fullmatch(fold(last.iloc[0]))
+        and (table[last.index[0]] == last.iloc[0]).sum() == 1
+    ):
         raise ValueError(f"line {table.index[-1]} is a row of totals, not data; remove it")
-    alone = table.shape[1] > 2 and last.index.tolist() == [table.columns[0]]
+    alone = ends and table.shape[1] > 2 and last.index.tolist() == [table.columns[0]]
     if alone and isinstance(last.iloc[0], str) and (table.count(axis=1) == 1).sum() == 1:
         raise ValueError(f"line {table.index[-1]} holds a note, not data; remove it")
-    first = table.iloc[0].dropna()
-    if len(first) > 1 and not any(str(cell).strip("- ") for cell in first):
+    if starts and len(first) > 1 and not any(str(cell).strip("- ") for cell in first):
         raise ValueError(f"line {table.index[0]} holds only dashes, not data; remove it")
-    for line in table.index[[0, -1]] if len(table) > 2 and table.shape[1] > 1 else []:
+    for line in (
+        table.index[[0] * starts + [-1] * ends] if len(table) > 2 and table.shape[1] > 1 else []
+    ):
         values, words = try_numbers(table.loc[line].astype(object))
         if np.isnan(values).all():
             for name in table.columns[words]:

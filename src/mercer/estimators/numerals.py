@@ -29,7 +29,7 @@ def decimal_mark(sample: pd.DataFrame, separator: str) -> str:
     cells = [cell for cell in pd.unique(sample.to_numpy().ravel()) if isinstance(cell, str)]
     for mark in votes:
         for cell in [cell for cell in cells if mark in cell][:VOTING_CELLS]:
-            marks = [mark for mark in votes if _value(cell, mark) is not None]
+            marks = [mark for mark in votes if number(cell, mark) is not None]
             if len(marks) == 1:
                 votes[marks[0]] += 1
             elif marks:
@@ -42,12 +42,13 @@ def decimal_mark(sample: pd.DataFrame, separator: str) -> str:
 def plain_numbers(cells: pd.Series, decimal: str) -> pd.Series:
     """The column with each cell that spells a number replaced by it, and blank text by a gap."""
     texts = [cell for cell in cells.dropna().unique() if isinstance(cell, str)]
-    values = {cell: value for cell in texts if (value := _value(cell, decimal)) is not None}
+    values = {cell: value for cell in texts if (value := number(cell, decimal)) is not None}
     values |= {cell: None for cell in texts if cell.isspace()}
     return cells.astype(object).map(lambda cell: values.get(cell, cell)) if values else cells
 
 
-def _value(cell: str, decimal: str) -> Any:
+def number(cell: str, decimal: str) -> Any:
+    """What the cell spells, or None."""
     cell = cell.strip()
     parts = _DRESSED.fullmatch(cell) if len(cell) < 40 else None
     if not parts or cell.startswith("(") != cell.endswith(")"):
