@@ -1,8 +1,9 @@
 PYTHON ?= python3
 FAMILY ?= regression
+DATA ?= ../shared/data
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs gallery bench
 
 demo: .venv/installed
 	$(BIN)/mercer demo
@@ -15,6 +16,12 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed-docs
+	$(BIN)/sphinx-build -q -W --keep-going docs build/manual
+
+gallery: .venv/installed-docs
+	$(BIN)/python docs/gallery.py $(DATA)
 
 bench: .venv/installed-bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/$(FAMILY).py $(ARGS)

@@ -89,7 +89,9 @@ def raw(folder: Path, seed: int) -> None:
 
 def co2(folder: Path, seed: int) -> None:
     with np.load(folder / "co2.npz") as data:
-        series = pd.Series(data["y"], pd.DatetimeIndex(data["date"], name="date"), name="ppm")
+        series = pd.Series(
+            data["y"], pd.DatetimeIndex(data["date"].astype(str), name="date"), name="ppm"
+        )
     header("five years from", "RMSE", "seasonal naive with drift", "95% coverage", "seconds")
     for year in (1997, 1992, 1987, 1982, 1977):
         past, future = series[: f"{year - 1}-12-31"], series[f"{year}" : f"{year + 4}"]
@@ -150,18 +152,22 @@ def streaming(folder: Path, seed: int) -> None:
 
 def plumbing(model: Path, table: Path, out: Path) -> tuple[float, float]:
     """The command's seconds outside the model, and pandas's for the same two files."""
-    import cProfile
-    import pstats
+    from mercer.cli import main, saved
 
-    from mercer.cli import applying, main  # noqa: F401
+    inside, predict = [], saved.SavedModel.distribution
 
-    with cProfile.Profile(builtins=False, subcalls=False) as profile:
-        main(["predict", str(model), str(table), "-o", str(out)], standalone_mode=False)
-    spent = {name: each[3] for (*_, name), each in pstats.Stats(profile).stats.items()}
-    result, began = pd.read_csv(out), time.perf_counter()
+    def timed(*arguments: object) -> object:
+        began, found = time.perf_counter(), predict(*arguments)
+        inside.append(time.perf_counter() - began)
+        return found
+
+    saved.SavedModel(model)  # its imports and compiled code are not reading
+    saved.SavedModel.distribution, began = timed, time.perf_counter()
+    main(["predict", str(model), str(table), "-o", str(out)], standalone_mode=False)
+    ours, result, began = time.perf_counter() - began, pd.read_csv(out), time.perf_counter()
     pd.read_csv(table)
     result.to_csv(out, index=False)
-    return spent["main"] - spent["distribution"] - spent["_try_out"], time.perf_counter() - began
+    return ours - sum(inside), time.perf_counter() - began
 
 
 if __name__ == "__main__":

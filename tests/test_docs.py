@@ -7,6 +7,7 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 from PIL import Image
@@ -26,6 +27,7 @@ from mercer.estimators import (
     clustering,
     density,
     encoder,
+    forecaster,
     gpdm,
     gplvm,
     kernel_pca,
@@ -53,6 +55,10 @@ def test_pages(page, tmp_path, monkeypatch):
         rows.to_csv(f"{name}.csv", index=False)
     iris = load_iris(as_frame=True)
     iris.data.assign(species=iris.target_names[iris.target]).to_csv("flowers.csv", index=False)
+    months = np.arange("2019-01", "2024-01", dtype="datetime64[M]")
+    pd.DataFrame({"month": months, "sales": 99 + np.arange(60) + table.s1[:60] / 50}).to_csv(
+        "sales.csv", index=False
+    )
     dump_svmlight_file(iris.data, iris.target, "flowers.libsvm", zero_based=False)
     Image.fromarray(np.random.default_rng(0).integers(90, 130, (30, 30), np.uint8)).save(
         "noisy.png"
@@ -80,6 +86,7 @@ def test_pages(page, tmp_path, monkeypatch):
         multitask,
         propagation,
         ppca,
+        forecaster,
         gplvm,
         gpdm,
         density,

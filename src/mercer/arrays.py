@@ -66,6 +66,12 @@ def stack_columns(parts: list[Rows]) -> Rows:
     return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
 
 
+def require_fit(shape: Any, expected: Any) -> None:
+    """Compiled code checks no bounds, and a damaged model file can hold arrays of any shape."""
+    if shape != expected:
+        raise ValueError(f"the model's arrays do not fit together: {shape} against {expected}")
+
+
 def spans(stop: int, size: int) -> list[slice]:
     """Slices of nearly equal length, at most `size`, that cover range(stop)."""
     count = -(-stop // max(size, 1))

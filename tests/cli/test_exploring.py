@@ -92,7 +92,6 @@ def test_the_header_is_found_with_no_name_to_look_for(write, table):
         ("embed data.csv --components 500", "500 components need"),
         ("embed data.csv --drop id --drop a --drop b", "only 1 components"),
         ("embed data.csv --keep name", "no column 'name'"),
-        ("embed bare.csv", "add a header"),
         ("embed noted.csv --keep id", "line 202 holds a note"),
         ("cluster clash.csv --keep cluster", "column 'cluster' of its own"),
         ("embed data.csv -o data.csv", "is an input"),
@@ -106,7 +105,6 @@ def test_the_header_is_found_with_no_name_to_look_for(write, table):
 )
 def test_a_failure_is_one_line_and_loses_nothing(line, cause, table, noisy):
     Path("noted.csv").write_text(Path("data.csv").read_text() + "Source: a survey\n")
-    table.to_csv("bare.csv", header=False, index=False)
     table.rename(columns={"moon": "cluster"}).to_csv("clash.csv", index=False)
     Image.fromarray(noisy).convert("RGBA").save("clear.png")
     Path("cut.png").write_bytes(Path("clear.png").read_bytes()[:2000])

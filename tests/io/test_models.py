@@ -1,3 +1,4 @@
+import io
 import json
 import subprocess
 import sys
@@ -117,3 +118,49 @@ def test_a_failed_save_keeps_the_old_file(waves, tmp_path):
     save(TableEncoder().set_output(transform="pandas").fit(TABLE), path)
     assert path.stat().st_mode & 0o777 == 0o600
     assert isinstance(load(path).transform(TABLE), pd.DataFrame)
+
+
+def rewritten(path, change, compression=zipfile.ZIP_STORED):
+    with (
+        zipfile.ZipFile(RELEASED / "format-1-exact.mercer") as old,
+        zipfile.ZipFile(path, "w", compression) as new,
+    ):
+        for name in old.namelist():
+            new.writestr(name, change(name, old.read(name)))
+    return path
+
+
+def npy(array):
+    np.save(stream := io.BytesIO(), array)
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("entry", "change", "cause"),
+    [
+        ("0.npy", lambda _: npy(np.array([print], dtype=object)), "not as long as it declares"),
+        (
+            "0.npy",
+            lambda _: npy(np.zeros(1)).replace(b"(1,), }       ", b"(999999999,),}"),
+            "not as long",
+        ),
+        ("mercer.json", lambda old: old.replace(b'"array": 1}', b'"array": 0}'), "used twice"),
+        ("mercer.json", lambda _: b"[" * 10**5, "recursion"),
+    ],
+)
+def test_hostile_files_are_refused(entry, change, cause, tmp_path):
+    path = rewritten(tmp_path / "model", lambda name, old: change(old) if name == entry else old)
+    with pytest.raises(ValueError, match=cause):
+        load(path)
+
+
+def test_a_packed_file_and_arrays_that_do_not_fit_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="unpacks to more than its own size"):
+        load(rewritten(tmp_path / "model", lambda _, old: old + b" " * 10**5, zipfile.ZIP_DEFLATED))
+
+    def widened(name, old):
+        array = np.load(io.BytesIO(old)) if name.endswith("npy") else np.empty(0)
+        return npy(np.hstack([array] * 9)) if array.shape[1:] == (2,) else old
+
+    with pytest.raises(ValueError, match="is damaged"):
+        load(rewritten(tmp_path / "model", widened))

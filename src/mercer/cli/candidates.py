@@ -14,6 +14,7 @@ from mercer.estimators.encoder import TableEncoder
 from mercer.estimators.predictor import Predictor
 
 SERIES_TIMES, LEAST_SKEW = 12, 0.5
+COMPRESSED_ROWS = 500  # on smaller tables a log scale for skewed columns loses as often as it wins
 
 
 def for_table(
@@ -23,6 +24,7 @@ def for_table(
 
     Unless the model is `free` to be chosen, the user has asked for this estimator.
     """
+    encoder.set_params(compress=free and len(table) >= COMPRESSED_ROWS)
     first = Candidate(encoder, encoder.fit_transform(table, y), estimator)
     sources = Predictor(encoder).sources()
     name = time and find_column(time, table.columns)

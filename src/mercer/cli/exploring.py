@@ -112,7 +112,7 @@ def _run(
     wanted, reading["verbatim"] = [*keep, *drop, *categorical], keep
 
     def study(X: pd.DataFrame) -> TableEncoder:
-        return TableEncoder(categorical, keep_gaps, day_first, calendar=False, compress=False).fit(
+        return TableEncoder(categorical, keep_gaps, day_first, calendar=False).fit(
             X.drop(columns=[find_column(name, X.columns) for name in keep + drop])
         )
 

@@ -125,7 +125,7 @@ def fit(
         estimator = _estimator(model, task, len(found.names), arguments)
         options = [Candidate(encoder if target else None, X, estimator)]
         if target and not scheduler:
-            free = set(arguments) <= {"memory", "n_jobs"}
+            free = model == "gp" and set(arguments) <= {"memory", "n_jobs"}
             options, times = candidates.for_table(encoder, X, y, estimator, time_column, free)
         best, scores = choose(options, y, times) if check and not scheduler else (options[0], None)
         with showing_progress(best.estimator) as estimator:

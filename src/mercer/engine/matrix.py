@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer.arrays import Array, Rows, dense_like, is_dense, spans
+from mercer.arrays import Array, Rows, dense_like, is_dense, require_fit, spans
 from mercer.engine.resources import SERIAL, Resources
 from mercer.engine.tiles import FormulaTiles, FusedTiles, ProfileTiles, RadialTiles, choose_tiles
 from mercer.kernels import Kernel, Radial, Tile
@@ -14,6 +14,7 @@ from mercer.kernels.radial import NARROW
 
 SINGLE_EPS = 2.0**-23
 FUSED_VECTORS = 4  # beyond this a matrix product on the stored tile wins
+FUSED_COLUMNS = 400  # a narrower matrix does not repay compiling the fused product
 THREADED_ENTRIES = 400**2  # smaller work is done before another thread wakes
 ADJOINT_ENTRIES = 2**16
 
@@ -37,6 +38,7 @@ class KernelMatrix:
         compiled: bool = False,
     ) -> None:
         self.kernel, self.X, self.Z = kernel, X, X if Z is None else Z
+        require_fit(X.shape[1:], self.Z.shape[1:])
         self.symmetric = Z is None
         self.shape = (X.shape[0], self.Z.shape[0])
         self.resources = resources if self.shape[0] * self.shape[1] >= THREADED_ENTRIES else SERIAL
@@ -115,6 +117,7 @@ class KernelMatrix:
 
     def __matmul__(self, V: Array) -> Array:
         """K V in float64, for V of shape (m,) or (m, k)."""
+        require_fit(len(V), self.shape[1])
         tiles = self.tiles
         vectors = V.reshape(len(V), -1)
         scale = np.abs(vectors).max(axis=0, initial=1e-300)  # float32 has a narrow range
@@ -133,7 +136,8 @@ class KernelMatrix:
         tiles = self.tiles
         left = rows.start if self.symmetric else 0
         direct = rows if self.symmetric else slice(0, self.shape[1])
-        if isinstance(tiles, FusedTiles) and V.shape[1] <= FUSED_VECTORS:
+        large = self.shape[1] > FUSED_COLUMNS
+        if isinstance(tiles, FusedTiles) and V.shape[1] <= FUSED_VECTORS and large:
             own, _ = tiles.multiply(
                 rows, direct, V[direct], np.empty((rows.stop - rows.start, 0), V.dtype)
             )

@@ -114,6 +114,8 @@ def measured(cells: pd.Series, day_first: bool | None) -> tuple[Column, Array] |
     else:
         return None
     values = column.read(cells)
+    if column.kind == "number" and dates.are_compact(values[np.isfinite(values)]):
+        values = (column := Column(cells.name, "date", date_format="ISO8601")).read(cells)
     if (gaps := np.isnan(values)).all():
         return Column(cells.name, "unused", reason="is empty"), values
     return replace(
@@ -142,14 +144,11 @@ def knee(values: Array) -> float:
     low, middle, high = np.quantile(values, [0.01, 0.5, 0.99])
     if (
         values.min() < 0
-        or high - middle <= SKEW * (middle - low)
+        or high - middle <= max(3 * (middle - low), middle)
         or len(np.unique(values)) <= 2 * FEW_LEVELS
     ):
         return 0.0
-    return float(np.quantile(values[values > 0], KNEE))
-
-
-SKEW, KNEE = 3, 0.1
+    return float(np.quantile(values[values > 0], 0.1))
 
 
 def cycles(days: Array) -> tuple[float, ...]:

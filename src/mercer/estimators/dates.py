@@ -74,9 +74,21 @@ def days(cells: pd.Series, form: str) -> Array:
     if cells.dtype.kind == "M":
         return _days(cells, None)
     codes, texts = distinct(cells)
-    values = _days(pd.Series([text.upper() for text in texts], dtype=object), form)
+    values = _days(
+        pd.Series([re.sub(r"(?<=^\d{8})\.0$", "", text).upper() for text in texts], dtype=object),
+        form,
+    )
     refuse(cells, (np.isnan(values) & ~np.array([text in GAPS for text in texts]))[codes], "dates")
     return values[codes]
+
+
+def are_compact(values: Array) -> bool:
+    """Whether these numbers all spell dates, as 20240131 does."""
+    if len(values) < 6 or not 18e6 < values.min() < values.max() < 22e6 or np.any(values % 1):
+        return False
+    return bool(
+        np.isfinite(_days(pd.Series(np.unique(values).astype(int).astype(str)), "%Y%m%d")).all()
+    )
 
 
 def as_dates(days: Array) -> pd.DatetimeIndex:
@@ -92,7 +104,7 @@ def following(known: pd.DatetimeIndex, count: int) -> pd.DatetimeIndex:
             if known.is_month_end.all()
             else pd.DateOffset(months=months)
         )
-    elif step == pd.Timedelta(days=1) and len(known) > 10 and known.dayofweek.max() < 5:
+    elif step == pd.Timedelta(days=1) and len(known) > 10 and known.day_of_week.max() < 5:
         step = pd.offsets.BDay()
     try:
         if (known[-1] + count * step).year > 9999:

@@ -34,7 +34,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         Whether 01/02/2024 is in February. By default other dates must settle that.
     calendar : bool, default=True
         Whether a date also gives its phase in the day, the week and the year.
-    compress : bool, default=True
+    compress : bool, default=False
         Whether positive numbers with a long upper tail count by their logarithm.
 
     Attributes
@@ -55,7 +55,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         keep_gaps: bool = False,
         day_first: bool | None = None,
         calendar: bool = True,
-        compress: bool = True,
+        compress: bool = False,
     ) -> None:
         self.categorical = categorical
         self.keep_gaps = keep_gaps

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from mercer.arrays import Array, Rows, column_range, is_dense, stack_rows
+from mercer.arrays import Array, Rows, column_range, is_dense, require_fit, stack_rows
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,9 @@ class Observations:
     known: Array  # (n,), the noise variance given for each of them
     scatter: Array  # (n, targets), their weighted squared deviations from the mean
     distinct: Array  # (n,), how many of them differ in their targets
+
+    def __post_init__(self) -> None:
+        require_fit({len(self.y), len(self.weight), len(self.known)}, {self.X.shape[0]})
 
     @classmethod
     def merge(cls, X: Rows, y: Array, weight: Array, known: Array, seed: int) -> Self:

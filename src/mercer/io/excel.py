@@ -6,6 +6,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -57,8 +58,11 @@ def _refusing_damage() -> Iterator[None]:
 def _chosen_sheet(book: Any, titles: list[str], wanted: Sequence[str]) -> Any:
     """The one sheet that names most of the wanted columns. Empty ones do not count."""
     keys, scores = set(map(name_key, wanted)), {}
+    sheet = partial(book.get_sheet_by_name, load_merged_cells=False)
+    if len(titles) == 1:
+        return sheet(titles[0])
     for title in titles:
-        if top := book.get_sheet_by_name(title).to_python(nrows=HEADER_LINES):
+        if top := sheet(title).to_python(nrows=HEADER_LINES):
             scores[title] = len(
                 keys.intersection(name_key(_spelled(cell)) for cell in set(chain(*top)))
             )
@@ -66,7 +70,7 @@ def _chosen_sheet(book: Any, titles: list[str], wanted: Sequence[str]) -> Any:
     if len(best) != 1:
         shown = ", ".join(map(repr, (best or book.sheet_names)[:30]))
         raise ValueError(f"give --sheet with the one that holds the table: {shown}")
-    return book.get_sheet_by_name(best[0])
+    return sheet(best[0])
 
 
 def _spelled(cell: Any) -> Any:

@@ -177,7 +177,7 @@ def _decode(node: Any, arrays: _Arrays, kernels: dict[str, Any]) -> Any:
         case {"csr": parts}:
             *stored, shape = (_decode(part, arrays, kernels) for part in parts)
             matrix = sparse.csr_array(tuple(stored), shape=shape)
-            matrix.check_format()
+            matrix.check_format(full_check=True)
             return matrix
         case {"kernel": name, "fields": items}:
             if name not in kernels:

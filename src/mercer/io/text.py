@@ -14,6 +14,7 @@ import charset_normalizer
 MOST_COLUMNS, LONGEST_CELL, LONGEST_LINE = 50_000, 100_000, 2**22
 WHOLE_BYTES = 4 * 10**9  # of a table that is read at once
 PACKING, FREELY_PACKED = 200, 10**8  # a file may unpack to so many times its size, or to this
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 STANDARD_INPUT = "standard input"  # the name of the file that holds it
 NOT_TEXT = "not a text table in UTF-8, UTF-16 or cp1252; save it as CSV, or give --encoding"
 
@@ -38,10 +39,11 @@ class TextFile(NamedTuple):
                     sample = block if len(block) < LONGEST_LINE else block[: end // 2 * 2]
                 quotes, zeros = quotes or b'"' in block, zeros or b"\0" in block
         if sample and not encoding:
-            choices = ["utf_8", "utf_16", "cp1252"]
-            if not (match := charset_normalizer.from_bytes(sample, cp_isolation=choices).best()):
+            # By preference, not by likelihood: odd but valid UTF-8 can look likelier as cp1252.
+            matches = charset_normalizer.from_bytes(sample, threshold=99, cp_isolation=ENCODINGS)
+            if not matches:
                 raise ValueError(NOT_TEXT)
-            encoding = match.encoding
+            encoding = min((match.encoding for match in matches), key=ENCODINGS.index)
         name = codecs.lookup(encoding or "utf-8").name
         if zeros and not name.startswith(("utf-16", "utf-32")):
             raise ValueError(NOT_TEXT)

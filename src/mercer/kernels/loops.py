@@ -31,11 +31,12 @@ class Loops(NamedTuple):
 def _workspace(B: Array) -> tuple[Array, Array, Array]:
     width = (B.shape[1] + 3) // 4 * 4
     # The odd stride keeps a panel's rows out of each other's cache sets.
-    return (
-        np.zeros((width, PANEL + 16), B.dtype),
-        np.zeros(width, B.dtype),
-        np.empty(PANEL, B.dtype),
-    )
+    panel, point = np.empty((width, PANEL + 16), B.dtype), np.empty(width, B.dtype)
+    for k in range(B.shape[1], width):  # np.zeros takes a third of a second to compile
+        point[k] = 0
+        for j in range(PANEL):
+            panel[k, j] = 0
+    return panel, point, np.empty(PANEL, B.dtype)
 
 
 @njit(inline="always")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mercer.arrays import Array
+from mercer.arrays import Array, require_fit
 from mercer.linalg.lapack import PRECISIONS, address, call
 
 JITTERS = (0.0, 1e-12, 1e-10, 1e-8, 1e-6, 1e-4, 1e-3)  # relative to the mean of the diagonal
@@ -15,6 +15,7 @@ INDEFINITE = "the kernel matrix is not positive definite: check the kernel's for
 
 def factor(C: Array) -> bool:
     """Overwrite C's lower triangle with L, where L L' = C. False if C is not positive definite."""
+    require_fit(C.shape, (len(C),) * 2)
     return call("potrf", b"U", len(C), C, info=True) == 0 and math.isfinite(C[-1, -1])
 
 
@@ -37,6 +38,7 @@ def factor_scaled(K: Array, root: Array) -> Array:
     """The factor of I + diag(root) K diag(root), in K's precision."""
     from mercer.linalg import loops
 
+    require_fit(K.shape, root.shape * 2)
     L, potrf = np.empty_like(K), address(PRECISIONS[K.dtype.char][0] + "potrf")
     root = root.astype(K.dtype, copy=False)
     for step in JITTERS:
@@ -50,6 +52,7 @@ def solve_vector(L: Array, vector: Array) -> Array:
     """As `solve`, compiled: for a small factor, calling LAPACK costs more than its arithmetic."""
     from mercer.linalg import loops
 
+    require_fit(L.shape, vector.shape * 2)
     loops.substitute(L, solution := vector.astype(L.dtype))
     return solution
 
@@ -81,12 +84,14 @@ def diagonal(C: Array) -> Array:
 
 def multiply(W: Array, rows: Array) -> Array:
     """Overwrite each row b of `rows` with W b, for a lower-triangular W."""
+    require_fit(W.shape, rows.shape[1:] * 2)
     call("trmm", b"L", b"U", b"T", b"N", len(W), len(rows), 1.0, W, rows)
     return rows
 
 
 def solve(L: Array, B: Array) -> Array:
     """(L L')^-1 B, for B of shape (n, k)."""
+    require_fit(L.shape, (len(B),) * 2)
     rows = np.array(B.T, L.dtype, order="C")
     if len(rows) > 1:
         call("potrs", b"U", len(L), len(rows), L, rows, info=True)

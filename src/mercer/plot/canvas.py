@@ -19,6 +19,8 @@ STYLE: Any = {
     "text.parse_math": False,  # or "$" would start a formula
     "text.usetex": False,
     "axes.formatter.use_mathtext": False,
+    "axes.formatter.limits": (-6, 9),
+    "axes.formatter.useoffset": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,

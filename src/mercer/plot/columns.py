@@ -105,7 +105,7 @@ def embedding(ax: Any, Z: Array, color: Any) -> None:
             dots, ax=ax, label=short(getattr(color, "name", None) or "")
         ).solids.set_rasterized(False)
     else:
-        names = values.value_counts().index[:MOST_COLOURS].tolist()
+        names = sorted(values.value_counts().index[:MOST_COLOURS], key=str)
         ax.scatter(x[rest := ~values.isin(names)], y[rest], 8, "0.75", linewidths=0)
         handles = [
             ax.scatter(x[values == name], y[values == name], 8, f"C{index}", linewidths=0)

@@ -21,8 +21,9 @@ h2 { font-size: 1.2rem; margin-top: 2rem }
   padding: 0.4rem 0.7rem }
 .verdict .doubt { border-color: #c4620a; background: #fdf3e7 }
 table { border-collapse: collapse; width: 100%; max-width: 40rem }
-th, td { text-align: left; padding: 0.3rem 0.4rem; border-bottom: 1px solid #dde1e6 }
-.figures { display: grid; gap: 1.5rem; margin-top: 1.5rem;
+th, td { text-align: left; padding: 0.3rem 0.4rem; border-bottom: 1px solid #dde1e6;
+  min-width: 4.2rem }
+.figures { display: grid; gap: 1.5rem; margin: 1.5rem 0;
   grid-template-columns: repeat(auto-fill, minmax(min(21rem, 100%), 1fr)) }
 figure { margin: 0 }
 img { width: 100% }

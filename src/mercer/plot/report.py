@@ -108,6 +108,7 @@ def _classification(page: Page, model: Predictor, X: Rows, y: pd.Series, doubts:
     shares = np.bincount(label, minlength=len(names)) / len(y)
     scores = classification_scores(label[known], chances[known].astype(float))
     plain = classification_scores(label, np.broadcast_to(shares, (len(y), len(names))))
+    plain["calibration error"] = 0  # but for rounding
     scores["accuracy"] *= known.mean()
     right = (
         f"{scores['accuracy']:.1%} of the predictions are right, against {plain['accuracy']:.1%}"
@@ -170,10 +171,10 @@ def _columns(page: Page, model: Predictor, X: Rows, y: pd.Series) -> None:
             drawings.append((partial(columns.effect, model=model, X=X, name=name), caption))
     sample = dense(X[rows := some(len(y))])
     if len(model.sources()) > 2 and np.count_nonzero(np.ptp(sample, axis=0) > 0) > 2:
-        Z, color = (
-            PPCA().fit_transform(sample),
-            y.iloc[rows].astype(object if model.classifies else float),
-        )
+        # By its spread alone, a rare level or gap would take a whole component.
+        scale = np.maximum(sample.std(axis=0), np.ptp(sample, axis=0) / 4) + 1e-100
+        Z = PPCA(standardize=False).fit_transform((sample - sample[0]) / scale)
+        color = y.iloc[rows].astype(object if model.classifies else float)
         drawings.append(
             (
                 partial(columns.embedding, Z=Z, color=color),

@@ -24,9 +24,10 @@ def visit(
     C, size = g.shape[1], f.shape[1]
     first, p = C - len(f), np.empty(C)  # with one latent, the first class has 0
     for i in order:
+        top, total, gap = -np.inf, 0.0, 0.0
         for c in range(C):
             p[c] = f[c - first, i] if c >= first else 0.0
-        top, total, gap = p.max(), 0.0, 0.0
+            top = max(top, p[c])
         for c in range(C):
             if g[i, c] > 0:
                 gap += g[i, c] * (math.log(g[i, c]) - p[c] + top)

@@ -21,7 +21,7 @@ class Design(NamedTuple):
         knots = (np.arange(self.knots) + 0.5) / self.knots
         groups = [np.ones((len(t), 1)), t[:, None] - 0.5, np.maximum(t[:, None] - knots, 0)]
         for period in self.periods:
-            orders = np.arange(1, np.clip(int(period / self.step / 2 + 0.1), 1, HARMONICS) + 1)
+            orders = np.arange(1, np.clip(int(period / self.step / 2 + 0.25), 1, HARMONICS) + 1)
             waves = (np.exp(2j * np.pi / period * np.outer(t, orders)) / orders).view(float)
             main, fine = np.hsplit(waves, [2 * MAIN_HARMONICS])
             groups += [main, fine, main * (t[:, None] - 0.5)]  # the last lets the season grow
