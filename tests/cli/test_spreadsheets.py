@@ -115,7 +115,11 @@ def test_a_series_is_scored_on_its_latest_rows_and_forecast(rng, tmp_path, monke
     monkeypatch.chdir(tmp_path)
     months, t = pd.date_range("2015-01-01", periods=84, freq="MS"), np.arange(84)
     table = pd.DataFrame(
-        {"month": months.strftime("%d/%m/%Y"), "sales": t + 9 * np.sin(t * np.pi / 6)}
+        {
+            "shop": "north",
+            "month": months.strftime("%d/%m/%Y"),
+            "sales": t + 9 * np.sin(t * np.pi / 6),
+        }
     )
     noisy = table.assign(sales=table.sales + 0.5 * rng.normal(size=84))
     noisy[:60].sample(frac=1, random_state=0).to_csv("old.csv", index=False)

@@ -72,7 +72,8 @@ def _forecast(saved: SavedModel, horizon: int | None, level: float) -> pd.DataFr
             "fit a table of a date and a target, or give fit --time"
         )
     table = saved.last.forecast(horizon, level)
-    times, name = table.pop("time"), results.as_text(saved.sources()[0][0].name)
+    name = next(column.name for column, at in saved.sources() if at.stop > saved.last.time)
+    times, name = table.pop("time"), results.as_text(name)
     name = "time" if name in table or not saved.columns else name
     table.insert(0, name, times.astype(str) if saved.last.dated_ else times)
     return table

@@ -39,7 +39,7 @@ def for_table(
         raise ValueError("--time is for a regression of one target, with no other choice of model")
     if times is not None and plain and free and (time or len(clocks) == 1):
         count, column = len(np.unique(times)), clocks[0][0]
-        alone = len(sources) == 1
+        alone = sum(np.ptp(first.X[:, at], axis=0).any() for _, at in sources) == 1
         if time or (count >= SERIES_TIMES and (alone or count == len(times))):
             series = _series(encoder, table, y, column, estimator.memory)
             candidates = [series] if time or alone else [first, series]

@@ -100,18 +100,20 @@ class Forecaster(CallbackSupportMixin, RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         if validation.check_count(horizon, "the horizon") > LONGEST_HORIZON:
             raise ValueError(f"the horizon is {horizon:,}, and the limit {LONGEST_HORIZON:,}")
-        if self.n_features_in_ > 1:
+        if np.ptp(self._split(self.rows_[:, :-1])[1], axis=0).any():
             raise ValueError(
                 "this model uses other columns than the time: predict a table of their future "
                 "values, or fit it without them"
             )
-        known = np.unique(self.rows_[:, 0])
+        known = np.unique(self.rows_[:, self.time])
         if self.dated_:
             shown = dates.following(dates.as_dates(known), horizon)
             times = dates.days(shown.to_series(), "")
         else:
             shown = times = known[-1] + np.median(np.diff(known)) * np.arange(1, horizon + 1)
-        found = self._at(times[:, None], False).columns(validation.check_fraction(level, "level"))
+        rows = np.repeat(self.rows_[:1, :-1], horizon, axis=0)
+        rows[:, self.time] = times
+        found = self._at(rows, False).columns(validation.check_fraction(level, "level"))
         return pd.DataFrame({"time": shown} | found)
 
     @property
