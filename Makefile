@@ -3,13 +3,18 @@ FAMILY ?= regression
 DATA ?= ../shared/data
 BIN := .venv/bin
 
-.PHONY: demo test lint docs gallery bench
+.PHONY: demo test test-device lint docs gallery bench
 
 demo: .venv/installed
 	$(BIN)/mercer demo
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+# The release that these tests are known to pass on. Its CPU build is enough.
+test-device: .venv/installed-dev
+	$(BIN)/python -c "import torch" 2>/dev/null || $(BIN)/pip install --quiet torch==2.13.0
+	$(BIN)/pytest -q tests/device
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -10,7 +10,7 @@ Rows = Any  # (n, d), a dense array or a CSR array
 
 
 def is_dense(X: Rows) -> bool:
-    return isinstance(X, np.ndarray)
+    return not hasattr(X, "nnz")
 
 
 def dense(X: Rows) -> Array:

@@ -1,3 +1,4 @@
+import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -117,3 +118,10 @@ def test_neighbours_are_the_nearest(width, form, rng):
     X, queries = rng.normal(size=(500, width)), rng.normal(size=(20, width))
     found = Neighbours(form(X)).query(form(queries), 9)
     assert_array_equal(found, np.argsort(cdist(queries, X))[:, :9])
+
+
+def test_a_device_is_never_silently_left_out(monkeypatch):
+    monkeypatch.setitem(sys.modules, "mercer.engine.device.handle", None)
+    for name, cause in {"cuda": r"needs PyTorch.*mercer\[gpu\]", "gpu": "device must be"}.items():
+        with pytest.raises(ValueError, match=cause), reserve(device=name):
+            pass

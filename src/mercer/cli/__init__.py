@@ -81,6 +81,7 @@ def table_options(command: Any) -> Any:
 
 
 JOBS = click.option("--jobs", "n_jobs", type=int, help="Threads.  [default: all cores]")
+DEVICE = click.option("--device", help="cuda, for a GPU.  [default: cpu]")
 CSV_OUTPUT = click.option(
     "--output", "-o", type=OUTPUT, help="The CSV file.  [default: standard output]"
 )
@@ -104,6 +105,7 @@ def model_options(kernel: str) -> Any:
         ),
         click.option("--memory", help="The budget, such as 2GB.  [default: half of the machine's]"),
         JOBS,
+        DEVICE,
         table_options,
     ]
     return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
@@ -172,6 +174,7 @@ def fit(**options: Any) -> None:
     show_default=True,
     help="The probability of a regression's interval.",
 )
+@DEVICE
 @table_options
 @SCHEDULER
 def predict(**options: Any) -> None:
@@ -186,6 +189,7 @@ def predict(**options: Any) -> None:
 @click.argument("table", type=INPUT)
 @TRUE_VALUES
 @JSON
+@DEVICE
 @table_options
 @SCHEDULER
 def evaluate(**options: Any) -> None:
@@ -200,6 +204,7 @@ def evaluate(**options: Any) -> None:
 @click.argument("table", type=INPUT)
 @TRUE_VALUES
 @click.option("--output", "-o", type=OUTPUT, required=True, help="The HTML file to write.")
+@DEVICE
 @table_options
 def report(**options: Any) -> None:
     """Write a page that shows how far to trust MODEL, judged on the rows of TABLE."""
@@ -213,6 +218,7 @@ def report(**options: Any) -> None:
 @click.argument("table", type=INPUT)
 @TRUE_VALUES
 @click.option("--output", "-o", type=OUTPUT, help="The model file to write.  [default: MODEL]")
+@DEVICE
 @table_options
 @SCHEDULER
 def update(**options: Any) -> None:

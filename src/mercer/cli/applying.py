@@ -27,13 +27,14 @@ def predict(
     horizon: int | None,
     keep: tuple[str, ...],
     day_first: bool | None,
+    device: str | None,
     scheduler: str | None,
     **reading: Any,
 ) -> None:
     if (table is None) == (horizon is None) or (horizon and (keep or scheduler)):
         raise ValueError("give either a TABLE to predict, or --horizon alone to forecast")
     with writing(output, model, table) as stream, progress("Predicting") as show:
-        saved = SavedModel(model, day_first)
+        saved = SavedModel(model, day_first, device)
         work = partial(_predictions, saved, level, keep)
 
         def parts(table: Path) -> Iterator[pd.DataFrame]:
@@ -85,10 +86,11 @@ def evaluate(
     target: tuple[str, ...],
     as_json: bool,
     day_first: bool | None,
+    device: str | None,
     scheduler: str | None,
     **reading: Any,
 ) -> None:
-    saved = SavedModel(model, day_first)
+    saved = SavedModel(model, day_first, device)
     found = saved.target(target)
     if scheduler:
         reading["orders"] = saved.orders
@@ -131,12 +133,13 @@ def update(
     target: tuple[str, ...],
     output: Path | None,
     day_first: bool | None,
+    device: str | None,
     scheduler: str | None,
     **reading: Any,
 ) -> None:
     with ExitStack() as stack:
         stream = stack.enter_context(writing(output := output or model, table))
-        saved = SavedModel(model, day_first)
+        saved = SavedModel(model, day_first, device)
         if not hasattr(last := saved.last, "partial_fit"):
             raise ValueError(
                 f"{model} holds a {type(last).__name__}, which cannot take more rows; fit it again "

@@ -27,13 +27,14 @@ def embed(
     kernel: str | None,
     memory: str | None,
     n_jobs: int | None,
+    device: str | None,
     scheduler: str | None,
     **options: Any,
 ) -> None:
     if scheduler and model != "kpca":
         raise ValueError("--scheduler works with --model kpca alone")
-    if kernel and model == "ppca":
-        raise ValueError("--model ppca takes no --kernel")
+    if (kernel or device) and model == "ppca":
+        raise ValueError("--model ppca takes no --kernel or --device")
     names = [f"component_{index + 1}" for index in range(components)]
 
     def principal(X: Array) -> tuple[Any, str]:
@@ -42,7 +43,7 @@ def embed(
                 f"{components} components need at least as many rows, and there are {len(X)}"
             )
         with showing_progress(
-            KernelPCA(components, kernel=kernel, memory=memory, n_jobs=n_jobs)
+            KernelPCA(components, kernel=kernel, memory=memory, n_jobs=n_jobs, device=device)
         ) as fitted:
             Z = fitted.fit_transform(X)
         if (rank := np.count_nonzero(fitted.eigenvalues_)) < components:
@@ -63,7 +64,7 @@ def embed(
             fitted: Any = mercer.PPCA(components, memory=memory).fit(X)
         else:
             with showing_progress(
-                mercer.GPLVM(components, kernel=kernel, memory=memory, n_jobs=n_jobs)
+                mercer.GPLVM(components, kernel=kernel, memory=memory, n_jobs=n_jobs, device=device)
             ) as fitted:
                 fitted.fit(X)
         return (
@@ -80,11 +81,16 @@ def embed(
 
 
 def cluster(
-    clusters: int | None, kernel: str | None, memory: str | None, n_jobs: int | None, **options: Any
+    clusters: int | None,
+    kernel: str | None,
+    memory: str | None,
+    n_jobs: int | None,
+    device: str | None,
+    **options: Any,
 ) -> None:
     def work(X: Array) -> tuple[pd.DataFrame, str]:
         with showing_progress(
-            SpectralClustering(clusters, kernel=kernel, memory=memory, n_jobs=n_jobs)
+            SpectralClustering(clusters, kernel=kernel, memory=memory, n_jobs=n_jobs, device=device)
         ) as model:
             labels = model.fit_predict(X)
         sizes = ", ".join(f"{size:,}" for size in np.bincount(labels)[:30])

@@ -26,6 +26,7 @@ from mercer.cli.checking import Candidate, choose
 from mercer.cli.files import writing
 from mercer.cli.learning_rows import Target
 from mercer.cli.notes import showing_progress
+from mercer.engine.resources import reserve
 from mercer.estimators.cells import find_column, numbers
 from mercer.estimators.columns import holds_numbers
 from mercer.estimators.encoder import TableEncoder
@@ -45,6 +46,7 @@ FLAGS = {
     "n_inducing": "--inducing",
     "likelihood": "--likelihood",
     "method": "--method",
+    "device": "--device",
 }
 
 
@@ -103,6 +105,8 @@ def fit(
     asked = Asked(target, wish, model, arguments.get("method"), drop, categorical)
     _check(asked, task, features, scheduler, time_column)
     encoder, times, header = TableEncoder(categorical, day_first=day_first), None, []
+    with reserve(arguments.get("memory"), None, arguments.get("device")):
+        pass  # a device that is not there fails before the table is read
     with ExitStack() as stack:
         stream = stack.enter_context(writing(output, table))  # a bad path fails before the work
         if scheduler:
@@ -125,11 +129,13 @@ def fit(
         estimator = _estimator(model, task, len(found.names), arguments)
         options = [Candidate(encoder if target else None, X, estimator)]
         if target and not scheduler:
-            free = model == "gp" and set(arguments) <= {"memory", "n_jobs"}
+            free = model == "gp" and set(arguments) <= {"memory", "n_jobs", "device"}
             options, times = candidates.for_table(encoder, X, y, estimator, time_column, free)
         best, scores = choose(options, y, times) if check and not scheduler else (options[0], None)
         with showing_progress(best.estimator) as estimator:
             estimator.fit(best.X, y)
+        if "device" in arguments and not hasattr(estimator, "device"):
+            note("A series needs no device, and was fitted on the CPU.")
         estimator.target_name_ = found.names[0]
         if best.encoder:
             best.encoder.header_ = header
@@ -159,7 +165,7 @@ def _given(gamma: float | None, **arguments: Any) -> dict[str, Any]:
         raise ValueError("--gamma is for the rbf kernel")
     if gamma:
         arguments["kernel"] = RBF((2 * gamma) ** -0.5)
-    return {name: value for name, value in arguments.items() if value not in (None, "auto")}
+    return {name: value for name, value in arguments.items() if value not in (None, "auto", "cpu")}
 
 
 def _check(

@@ -16,6 +16,7 @@ def report(
     target: tuple[str, ...],
     output: Path,
     day_first: bool | None,
+    device: str | None,
     **reading: Any,
 ) -> None:
     try:
@@ -23,7 +24,7 @@ def report(
     except ImportError:
         raise ValueError('a report needs an extra: pip install "mercer[plot]"') from None
     with writing(output, model, table) as stream, progress("Reporting"):
-        saved = SavedModel(model, day_first)
+        saved = SavedModel(model, day_first, device)
         X, y = scored_rows(saved, *saved.read_with_target(table, saved.target(target), **reading))
         stream.write(build(saved, X, y, table.name, overlap.share(saved, X, y)).encode())
     saved.note_oddities()

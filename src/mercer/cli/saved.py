@@ -22,13 +22,19 @@ PART_CELLS = 120_000
 class SavedModel(Predictor):
     """It knows its columns by name, or else takes LIBSVM files."""
 
-    def __init__(self, path: Path, day_first: bool | None = None) -> None:
+    def __init__(
+        self, path: Path, day_first: bool | None = None, device: str | None = None
+    ) -> None:
         super().__init__(load(path))
         tasks = len(self.targets) > 1 and self.last.task_column is None
         if not (self.classifies or tasks or getattr(self.last, "n_targets_", 0) == 1):
             raise ValueError(
                 f"{path} is no classifier, and no regressor of one target; use it from Python"
             )
+        if device not in (None, "cpu"):
+            if "device" not in self.last.get_params():
+                raise ValueError(f"--device does not apply to a {type(self.last).__name__}")
+            self.last.set_params(device=device)
         self.path, self.columns = path, list(getattr(self.steps[0], "feature_names_in_", []))
         self.formats: dict[Any, str] = {}
         self.oddities: dict[tuple[Any, str], tuple[int, Any]] = {}

@@ -7,13 +7,20 @@ from typing import Any
 import numpy as np
 
 from mercer.arrays import Array, Rows, dense_like, is_dense, require_fit, spans
+from mercer.engine import device
 from mercer.engine.resources import SERIAL, Resources
-from mercer.engine.tiles import FormulaTiles, FusedTiles, ProfileTiles, RadialTiles, choose_tiles
+from mercer.engine.tiles import (
+    FUSED_VECTORS,
+    FormulaTiles,
+    FusedTiles,
+    ProfileTiles,
+    RadialTiles,
+    choose_tiles,
+)
 from mercer.kernels import Kernel, Radial, Tile
 from mercer.kernels.radial import NARROW
 
 SINGLE_EPS = 2.0**-23
-FUSED_VECTORS = 4  # beyond this a matrix product on the stored tile wins
 FUSED_COLUMNS = 400  # a narrower matrix does not repay compiling the fused product
 THREADED_ENTRIES = 400**2  # smaller work is done before another thread wakes
 ADJOINT_ENTRIES = 2**16
@@ -25,6 +32,7 @@ class KernelMatrix:
     Entries are float64 unless `error`, the error that the caller can bear in one entry relative
     to the largest, allows float32. Up to `keep` bytes of costly tiles are kept between products.
     A small matrix spares loading the compiler, unless the caller has it `compiled` anyway.
+    If the call has a device, all but small tiles are computed there.
     """
 
     def __init__(
@@ -43,6 +51,7 @@ class KernelMatrix:
         self.shape = (X.shape[0], self.Z.shape[0])
         self.resources = resources if self.shape[0] * self.shape[1] >= THREADED_ENTRIES else SERIAL
         self.error, self.keep, self.compiled = error, keep, compiled
+        self.device = device.worth(self.shape[0] * self.shape[1])
         self._kept: dict[tuple[int, int], Array] = {}
 
     @cached_property
@@ -64,13 +73,30 @@ class KernelMatrix:
                 return tiles
         return choose_tiles(self.kernel, self.X, self.Z, np.float64, self.compiled)
 
+    @cached_property
+    def remote(self) -> Any:
+        """The tiles on the device, or None."""
+        if self.device is None:
+            return None
+        from mercer.engine.device.tiles import DeviceTiles
+
+        return DeviceTiles(self.tiles, self.device)
+
     def block(self, rows: Any, columns: Any) -> Array:
         """K[rows][:, columns], for slices or index arrays."""
+        if self.device and device.worth(
+            _count(rows, self.shape[0]) * _count(columns, self.shape[1])
+        ):
+            return self.remote.block(rows, columns)
         return self.tiles.block(rows, columns)
+
+    def resident(self) -> Any:
+        """The whole matrix, which stays on the device if it is computed there."""
+        return self.remote.tile(slice(None), slice(None)) if self.device else self.dense()
 
     def square(self, rows: Array) -> Array:
         """K[rows][:, rows] of a symmetric matrix."""
-        if len(rows) ** 2 < THREADED_ENTRIES:
+        if len(rows) ** 2 < THREADED_ENTRIES or self.device:
             return np.ascontiguousarray(self.block(rows, rows))
         K = np.empty((len(rows), len(rows)), self.tiles.dtype)
 
@@ -83,6 +109,8 @@ class KernelMatrix:
 
     def panels(self) -> list[slice]:
         """Ranges of columns, among which threads can share the work on a few rows."""
+        if self.device:
+            return spans(self.shape[1], self.remote.side)
         return spans(self.shape[1], min(2048, self.shape[1] // (2 * self.resources.threads) + 256))
 
     def diagonal(self) -> Array:
@@ -93,6 +121,8 @@ class KernelMatrix:
 
     def dense(self, lower: bool = False) -> Array:
         """The whole matrix. With `lower`, what lies above the diagonal is arbitrary."""
+        if self.device:
+            return self.remote.block(slice(None), slice(None))
         tiles = self.tiles
         K = np.empty(self.shape, tiles.dtype)
         half = lower or (self.symmetric and not isinstance(tiles, FusedTiles))  # as fast as a copy
@@ -122,6 +152,9 @@ class KernelMatrix:
         vectors = V.reshape(len(V), -1)
         scale = np.abs(vectors).max(axis=0, initial=1e-300)  # float32 has a narrow range
         vectors = np.divide(vectors, scale, out=np.empty(vectors.shape, tiles.dtype))
+        if self.device:
+            out = self.remote.multiply(slice(None), slice(None), vectors, self.symmetric)
+            return (out * scale).reshape(self.shape[0], *V.shape[1:])
         out = np.zeros((self.shape[0], vectors.shape[1]))
         strips = spans(self.shape[0], tiles.height)[::-1]
         results = self.resources.map(lambda rows: self._multiply(rows, vectors), strips)
@@ -199,7 +232,12 @@ class KernelMatrix:
         With `tied`, a radial kernel's length scales may count as one parameter.
         """
         tiles = self.tiles
-        if not isinstance(tiles, ProfileTiles) or tiles.shape or tiles.dtype != lower.dtype:
+        if (
+            self.device
+            or not isinstance(tiles, ProfileTiles)
+            or tiles.shape
+            or tiles.dtype != lower.dtype
+        ):
             traces, tangents = self._pull_back(self._parameter_rows, [lower, vector[None]])
             return traces.sum(axis=0), tangents
         together = tied or np.size(self.kernel.free().get("lengthscale", 1.0)) == 1
@@ -231,13 +269,13 @@ class KernelMatrix:
 
     def linearised(self) -> tuple[Array, Callable[[Array], tuple[Array, Array]]]:
         """A matrix of one tile, and a function from G to its `adjoint` and `input_adjoint`."""
-        tile = self.kernel.tile(self.X, self.Z)
+        tile = self._with_adjoints(self.X, self.Z)
 
         def pull(G: Array) -> tuple[Array, Array]:
             parameters = self._parameter_rows(tile, G).sum(axis=0)
             return parameters, tile.inputs(G + G.T if self.symmetric else G)
 
-        return tile.value, pull
+        return device.on_host(tile.value), pull
 
     def attraction(self, G: Array) -> tuple[Array, Array, Array]:
         """For each row of X: sum(G * K), its gradient by that row, and sum(G * dK/dr2).
@@ -256,20 +294,34 @@ class KernelMatrix:
         value, gradient, slope = map(np.concatenate, parts)
         return value, gradient, slope
 
+    def _with_adjoints(self, X: Rows, Z: Rows) -> Tile:
+        if self.device is None:
+            return self.kernel.tile(X, Z)
+        from mercer.engine.device.tiles import tile_with_adjoints
+
+        return tile_with_adjoints(self.kernel, X, Z, self.device)
+
     def _pull_back(self, pull: Callable[[Tile, Array], Array], weights: list[Array]) -> list[Array]:
-        panels = [(columns, self.Z[columns]) for columns in spans(self.shape[1], 512)]
-        entries = ADJOINT_ENTRIES * (1 if self.X.shape[1] <= NARROW else 4)
+        side, entries = 512, ADJOINT_ENTRIES * (1 if self.X.shape[1] <= NARROW else 4)
+        if self.device:
+            side = max(1, self.device.tile_side(self.X.shape[1], 8) // self.resources.threads)
+            entries = side**2
+        panels = [(columns, self.Z[columns]) for columns in spans(self.shape[1], side)]
 
         def strip(rows: slice) -> list[Array]:
             totals: list[Any] = [0.0] * len(weights)
             for columns, Z in panels:
-                tile = self.kernel.tile(self.X[rows], Z)
+                tile = self._with_adjoints(self.X[rows], Z)
                 for index, G in enumerate(weights):
                     totals[index] += pull(tile, G[rows if len(G) > 1 else slice(1), columns])
             return totals
 
         strips = spans(self.shape[0], entries // panels[0][1].shape[0])
         return [np.vstack(parts) for parts in zip(*self.resources.map(strip, strips), strict=True)]
+
+
+def _count(index: Any, size: int) -> int:
+    return len(range(size)[index]) if isinstance(index, slice) else len(index)
 
 
 def kernel_sums(

@@ -1,4 +1,4 @@
-"""The threads and the memory that one call may use."""
+"""The threads, the memory and the device that one call may use."""
 
 import re
 import threading
@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from dataclasses import dataclass
 from functools import cache
 from numbers import Integral, Real
@@ -16,6 +17,8 @@ import numpy as np
 import psutil
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks)
 from threadpoolctl import ThreadpoolController
+
+from mercer.engine.device import using
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -40,7 +43,7 @@ class Resources:
             return
         pending: deque[Future[Result]] = deque()
         for item in items:
-            pending.append(self.pool.submit(task, item))
+            pending.append(self.pool.submit(copy_context().run, task, item))
             if len(pending) > 2 * self.threads:
                 yield pending.popleft().result()
         while pending:
@@ -84,8 +87,10 @@ def _blas() -> Any:
 
 
 @contextmanager
-def reserve(memory: float | str | None = None, n_jobs: int | None = None) -> Iterator[Resources]:
-    """A thread pool and a budget, with BLAS held to one thread until the block ends."""
+def reserve(
+    memory: float | str | None = None, n_jobs: int | None = None, device: str | None = None
+) -> Iterator[Resources]:
+    """A thread pool, a budget and a device, with BLAS held to one thread until the block ends."""
     global _callers, _original
     budget = parse_memory(memory)
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
@@ -104,7 +109,8 @@ def reserve(memory: float | str | None = None, n_jobs: int | None = None) -> Ite
         wanted = available if n_jobs is None else n_jobs if n_jobs > 0 else available + 1 + n_jobs
         threads = max(1, min(wanted, budget // (2 * THREAD_MEMORY)))
         pool = ThreadPoolExecutor(threads, "mercer") if threads > 1 else None
-        yield Resources(budget, threads, pool)
+        with using(device, budget):
+            yield Resources(budget, threads, pool)
     finally:
         if pool is not None:
             pool.shutdown(cancel_futures=True)

@@ -10,7 +10,7 @@ THREADED_ENTRIES = 2**19
 
 
 class RowCache:
-    """Rows of a kernel matrix over some of its `columns`, within `memory` bytes."""
+    """Rows of a symmetric kernel matrix over some of its `columns`, within `memory` bytes."""
 
     def __init__(self, matrix: KernelMatrix, columns: Array, memory: float) -> None:
         self.matrix, self.columns, self.memory = matrix, columns, memory
@@ -24,6 +24,8 @@ class RowCache:
 
     def combine(self, rows: Array, weights: Array, again: Array) -> Array:
         """weights @ K[rows][:, columns] in float64. Rows marked `again` are worth keeping."""
+        if self.matrix.device:  # it computes a row faster than the host could read one
+            return self.matrix.remote.multiply(self.columns, rows, weights[:, None])[:, 0]
         self.clock += 1
         known = self.slots[rows] >= 0
         held, held_weights = self.slots[rows[known]], weights[known]

@@ -9,6 +9,8 @@ from mercer.arrays import Array, Rows, is_dense, spans, squared_norms
 from mercer.kernels import Kernel, Radial
 from mercer.kernels.radial import COMPILED_ENTRIES, NARROW
 
+FUSED_VECTORS = 4  # beyond this a matrix product on the stored tile wins
+
 
 class FormulaTiles:
     """Any kernel on any rows. Formulas work in float64."""

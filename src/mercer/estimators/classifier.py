@@ -68,6 +68,8 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
         The budget beyond the data's own size, such as "2GB". By default half of the machine's.
     n_jobs : int, default=None
         Threads. By default as many as BLAS has.
+    device : str, default=None
+        "cuda" runs the large kernel tiles and dense algebra on a GPU, through PyTorch.
     random_state : int, default=None
         Chooses the rows that the kernel is learned on. None is a fixed seed.
     verbose : bool, default=False
@@ -115,6 +117,7 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
         tol: float = 0.03,
         memory: float | str | None = None,
         n_jobs: int | None = None,
+        device: str | None = None,
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
@@ -133,6 +136,7 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
         self.tol = tol
         self.memory = memory
         self.n_jobs = n_jobs
+        self.device = device
         self.random_state = random_state
         self.verbose = verbose
 
@@ -148,7 +152,7 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
             *labels.check_labels(y, rows.shape[0]), sample_weight, self.class_weight
         )
         options = self._options(len(classes), rows.shape[1])
-        with reserve(self.memory, self.n_jobs) as resources:
+        with reserve(self.memory, self.n_jobs, self.device) as resources:
             report = Reporter(self, X, y)
             self.posterior_, self.method_ = fitting.fit(
                 rows, label, weight, options, resources, report
@@ -173,7 +177,7 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
         learning = first or self.method_ != "propagation" or len(classes) > len(self.classes_)
         early = batches.early_rows(early, known, classes, rows, learning, options.sweep)
         learning = learning or (early is not None and propagated.is_due(early, self.learned_rows_))
-        with reserve(self.memory, self.n_jobs) as resources:
+        with reserve(self.memory, self.n_jobs, self.device) as resources:
             report = Reporter(self, X, y)
             source: Any = early if learning and early else rows
             if isinstance(source, Observations):
@@ -217,7 +221,7 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
         `average=False` takes the latent mean for certain, which is faster and more confident.
         """
         X = validation.check_queries(self, X)
-        with reserve(self.memory, self.n_jobs) as resources:
+        with reserve(self.memory, self.n_jobs, self.device) as resources:
             if average:
                 return self.posterior_.probabilities(X, resources)
             mean = self.posterior_.latent(X, resources)
@@ -261,12 +265,12 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
             validation.check_count(n_samples, "n_samples"),
             validation.check_seed(random_state),
         )
-        with reserve(self.memory, self.n_jobs) as resources:
+        with reserve(self.memory, self.n_jobs, self.device) as resources:
             return checks.compare(self.posterior_, samples, seed, resources)
 
     def _latent(self, X: Any) -> tuple[Array, Array]:
         X = validation.check_queries(self, X)
-        with reserve(self.memory, self.n_jobs) as resources:
+        with reserve(self.memory, self.n_jobs, self.device) as resources:
             return self.posterior_.latent(X, resources), self.posterior_.variance(X, resources)
 
     def _link(self) -> str:
@@ -340,7 +344,7 @@ class GPClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
     @property
     def log_evidence_(self) -> float:
         posterior = self.posterior_
-        with reserve(self.memory, self.n_jobs) as resources:
+        with reserve(self.memory, self.n_jobs, self.device) as resources:
             return posterior.evidence(resources)
 
     def __sklearn_is_fitted__(self) -> bool:

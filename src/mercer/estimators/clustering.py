@@ -39,6 +39,8 @@ class SpectralClustering(CallbackSupportMixin, ClusterMixin, BaseEstimator):
         The budget beyond the data's own size, such as "2GB". By default half of the machine's.
     n_jobs : int, default=None
         Threads. By default as many as BLAS has.
+    device : str, default=None
+        "cuda" runs the large kernel tiles and dense algebra on a GPU, through PyTorch.
     random_state : int, default=None
         Of the samples and the solvers' starts. None is a fixed seed.
     verbose : bool, default=False
@@ -73,6 +75,7 @@ class SpectralClustering(CallbackSupportMixin, ClusterMixin, BaseEstimator):
         max_iter: int = 500,
         memory: float | str | None = None,
         n_jobs: int | None = None,
+        device: str | None = None,
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
@@ -83,6 +86,7 @@ class SpectralClustering(CallbackSupportMixin, ClusterMixin, BaseEstimator):
         self.max_iter = max_iter
         self.memory = memory
         self.n_jobs = n_jobs
+        self.device = device
         self.random_state = random_state
         self.verbose = verbose
 
@@ -110,7 +114,7 @@ class SpectralClustering(CallbackSupportMixin, ClusterMixin, BaseEstimator):
             )
         if (count or 1) > MOST_CLUSTERS:
             raise ValueError(f"{count:,} clusters are more than the limit of {MOST_CLUSTERS:,}")
-        with reserve(self.memory, self.n_jobs) as resources:
+        with reserve(self.memory, self.n_jobs, self.device) as resources:
             rows, report = densified(rows, resources.memory), Reporter(self, X, None)
             kernel = widths.resolve(given, rows, getattr(self, "feature_names_in_", None), seed)
             scales = widths.left_out_scales(given)
@@ -134,7 +138,7 @@ class SpectralClustering(CallbackSupportMixin, ClusterMixin, BaseEstimator):
     def predict(self, X: Any) -> Array:
         """The cluster of each row, old or new."""
         X = validation.check_queries(self, X)
-        with reserve(self.memory, self.n_jobs) as resources:
+        with reserve(self.memory, self.n_jobs, self.device) as resources:
             return self.clusters_.assign(X, resources)
 
     @property

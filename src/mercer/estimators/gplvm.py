@@ -40,7 +40,7 @@ class GPLVM(ProcessModel):
     max_iter : int, default=1000
     n_chains, max_sweeps : int, default=4 and 400
         For `mcmc`, which ends early once R-hat is under 1.05 and the effective size over 100.
-    memory, n_jobs, random_state, verbose
+    memory, n_jobs, device, random_state, verbose
         As in `KernelPCA`.
 
     Attributes
@@ -74,6 +74,7 @@ class GPLVM(ProcessModel):
         max_sweeps: int = 400,
         memory: float | str | None = None,
         n_jobs: int | None = None,
+        device: str | None = None,
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
@@ -88,6 +89,7 @@ class GPLVM(ProcessModel):
         self.max_sweeps = max_sweeps
         self.memory = memory
         self.n_jobs = n_jobs
+        self.device = device
         self.random_state = random_state
         self.verbose = verbose
 
@@ -100,7 +102,7 @@ class GPLVM(ProcessModel):
             most = min(SAMPLED_ROWS, SAMPLED_COORDINATES // count)
             sampling.limit(len(Y), most, "rows", 'use GPLVM(method="auto")')
         kernel = validation.check_kernel(self.kernel, RBF())
-        with reserve(self.memory, self.n_jobs) as resources:
+        with reserve(self.memory, self.n_jobs, self.device) as resources:
             effort = self._effort(method, len(Y), resources, report := Reporter(self, X, None))
             schedule = sampling.check_schedule(self, resources, report)
             rows = gplvm.learning_rows(Y, effort)

@@ -52,6 +52,8 @@ class KernelPCA(
         The budget beyond the data's own size, such as "2GB". By default half of the machine's.
     n_jobs : int, default=None
         Threads. By default as many as BLAS has.
+    device : str, default=None
+        "cuda" runs the large kernel tiles and dense algebra on a GPU, through PyTorch.
     random_state : int, default=None
         Of the solvers' starts. None is a fixed seed.
     verbose : bool, default=False
@@ -94,6 +96,7 @@ class KernelPCA(
         track_error: bool = False,
         memory: float | str | None = None,
         n_jobs: int | None = None,
+        device: str | None = None,
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
@@ -110,6 +113,7 @@ class KernelPCA(
         self.track_error = track_error
         self.memory = memory
         self.n_jobs = n_jobs
+        self.device = device
         self.random_state = random_state
         self.verbose = verbose
 
@@ -126,26 +130,26 @@ class KernelPCA(
     @lazy.lazily
     def transform(self, X: Any) -> Array:
         X = validation.check_queries(self, X)
-        with reserve(self.memory, self.n_jobs) as resources:
+        with reserve(self.memory, self.n_jobs, self.device) as resources:
             return self.components_.project(X, resources)
 
     def inverse_transform(self, X: Any) -> Array:
         """Pre-images: the rows whose features lie nearest to these projections."""
         Y = validation.check_projections(self, X)
-        with reserve(self.memory, self.n_jobs) as resources:
+        with reserve(self.memory, self.n_jobs, self.device) as resources:
             return preimages.find(self.components_, Y, None, PREIMAGE_TOL, resources)
 
     def denoise(self, X: Any) -> Array:
         """The pre-images of these rows' projections, sought from the rows themselves."""
         X = validation.check_queries(self, X)
-        with reserve(self.memory, self.n_jobs) as resources:
+        with reserve(self.memory, self.n_jobs, self.device) as resources:
             Y = self.components_.project(X, resources)
             return preimages.find(self.components_, Y, X, PREIMAGE_TOL, resources)
 
     def reconstruction_error(self) -> float:
         """|K' - Z Z'| in Frobenius's norm, for the centred matrix and the projections."""
         model = self._on_every_row("reconstruction_error")
-        with reserve(self.memory, self.n_jobs) as resources:
+        with reserve(self.memory, self.n_jobs, self.device) as resources:
             return Centred(model.kernel, model.X, resources, model.rows > STORED_ROWS).error(
                 model.projections.T
             )
@@ -176,7 +180,7 @@ class KernelPCA(
             validation.check_seed(self.random_state),
         )
         kernel = validation.check_kernel(self.kernel, RBF())
-        with reserve(self.memory, self.n_jobs) as resources:
+        with reserve(self.memory, self.n_jobs, self.device) as resources:
             X, report = densified(X, resources.memory), Reporter(self, given, None)
             kernel = widths.resolve(kernel, X, getattr(self, "feature_names_in_", None), seed)
             if isinstance(kernel, Radial) and _is_large_and_single(given):
@@ -209,7 +213,7 @@ class KernelPCA(
             validation.check_seed(self.random_state),
         )
         kernel, source = validation.check_kernel(self.kernel, RBF()), lazy.unlabelled_rows(self, X)
-        with reserve(self.memory, self.n_jobs):
+        with reserve(self.memory, self.n_jobs, self.device):
             report, names = Reporter(self, X, None), getattr(self, "feature_names_in_", None)
             report("solving", f"{source.rows:,} rows")
             self.components_ = landmarks.on_source(kernel, source, count, rank, names, seed)

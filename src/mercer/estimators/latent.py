@@ -51,18 +51,19 @@ class ProcessModel(CallbackSupportMixin, LatentModel):
     max_iter: int
     memory: float | str | None
     n_jobs: int | None
+    device: str | None = None
     random_state: Any
 
     def transform(self, X: Any) -> Array:
         """The latent that best explains each row, from the cells that it has."""
         Y = self._rows(X)
-        with reserve(self.memory, self.n_jobs) as resources:
+        with reserve(self.memory, self.n_jobs, self.device) as resources:
             return self.model_.encode(Y, resources)
 
     def inverse_transform(self, X: Any, return_std: bool = False, latent: bool = False) -> Any:
         """The mean row at each latent, and the std of a new one; `latent` leaves out the noise."""
         points, model = validation.check_projections(self, X), self.model_
-        with reserve(self.memory, self.n_jobs) as resources:
+        with reserve(self.memory, self.n_jobs, self.device) as resources:
             mean = model.mean(points, resources)
             if not return_std:
                 return mean
@@ -75,7 +76,7 @@ class ProcessModel(CallbackSupportMixin, LatentModel):
         std, rows = np.zeros(filled.shape), np.flatnonzero(np.isnan(filled).any(axis=1))
         if len(rows):
             gaps = np.isnan(Y := filled[rows])
-            with reserve(self.memory, self.n_jobs) as resources:
+            with reserve(self.memory, self.n_jobs, self.device) as resources:
                 mean, spread = self.model_.fill(Y, resources)
             filled[rows], std[rows] = np.where(gaps, mean, Y), gaps * spread
         return (filled, std) if return_std else filled

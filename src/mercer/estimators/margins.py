@@ -21,11 +21,12 @@ class MarginClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
     classes_: Array
     memory: float | str | None
     n_jobs: int | None
+    device: str | None = None
 
     def decision_function(self, X: Any) -> Array:
         """For two classes the second's margin, (m,); else a score for each, (m, n_classes)."""
         X = validation.check_queries(self, X)
-        with reserve(self.memory, self.n_jobs) as resources:
+        with reserve(self.memory, self.n_jobs, self.device) as resources:
             return self.model_.scores(X, resources)
 
     def predict(self, X: Any) -> Array:

@@ -46,7 +46,7 @@ class MultiTaskGPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
     shared_noise : bool, default=False
         Whether a learned noise is the same share of every task's variance.
     method : {"auto", "exact", "iterative", "local"}, default="auto"
-    optimize, tol, memory, n_jobs, random_state, verbose
+    optimize, tol, memory, n_jobs, device, random_state, verbose
         As in `GPRegressor`.
 
     Attributes
@@ -83,6 +83,7 @@ class MultiTaskGPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
         tol: float = 0.05,
         memory: float | str | None = None,
         n_jobs: int | None = None,
+        device: str | None = None,
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
@@ -98,6 +99,7 @@ class MultiTaskGPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
         self.tol = tol
         self.memory = memory
         self.n_jobs = n_jobs
+        self.device = device
         self.random_state = random_state
         self.verbose = verbose
 
@@ -119,7 +121,7 @@ class MultiTaskGPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
             rows, Y, weight = rows[kept], Y[kept], weight[kept]
             self.tasks_, task = np.unique(labels[kept], return_inverse=True)
         options, tol = self._options(names), validation.check_fraction(self.tol, "tol")
-        with reserve(self.memory, self.n_jobs) as resources:
+        with reserve(self.memory, self.n_jobs, self.device) as resources:
             report = Reporter(self, X, y)
             settings = Settings(
                 resources, report, validation.check_seed(self.random_state), tol, False
@@ -142,7 +144,7 @@ class MultiTaskGPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
         """
         check_is_fitted(self)
         (rows, labels, _), model = self._split(X, reset=False), self.model_
-        with reserve(self.memory, self.n_jobs) as resources:
+        with reserve(self.memory, self.n_jobs, self.device) as resources:
             if labels is None:
                 task: Any = slice(None)
                 mean, variance = model.posterior.moments(rows, return_std, resources)

@@ -60,6 +60,8 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
         The budget beyond the data's own size, such as "2GB". By default half of the machine's.
     n_jobs : int, default=None
         Threads. By default as many as BLAS has.
+    device : str, default=None
+        "cuda" runs the large kernel tiles and dense algebra on a GPU, through PyTorch.
     random_state : int, default=None
         Chooses the rows that the kernel is learned on. None is a fixed seed.
     verbose : bool, default=False
@@ -107,6 +109,7 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
         tol: float = 0.05,
         memory: float | str | None = None,
         n_jobs: int | None = None,
+        device: str | None = None,
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
@@ -123,6 +126,7 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
         self.tol = tol
         self.memory = memory
         self.n_jobs = n_jobs
+        self.device = device
         self.random_state = random_state
         self.verbose = verbose
 
@@ -165,7 +169,7 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
     def predict_distribution(self, X: Any, latent: bool = False) -> Predictive:
         """Each row's whole predictive distribution."""
         X = validation.check_queries(self, X)
-        with reserve(self.memory, self.n_jobs) as resources:
+        with reserve(self.memory, self.n_jobs, self.device) as resources:
             moments = [part.moments(X, latent, resources) for part in self.regressions_]
         means, variances = zip(*moments, strict=True)
         return Predictive(
@@ -173,12 +177,12 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
         )
 
     def _mean(self, X: Rows) -> Array:
-        with reserve(self.memory, self.n_jobs) as resources:
+        with reserve(self.memory, self.n_jobs, self.device) as resources:
             return self._shaped(np.hstack([part.mean(X, resources) for part in self.regressions_]))
 
     def _joint(self, X: Any, latent: bool) -> tuple[Array, Array]:
         m = (X := validation.check_queries(self, X)).shape[0]
-        with reserve(self.memory, self.n_jobs) as resources:
+        with reserve(self.memory, self.n_jobs, self.device) as resources:
             require_covariance(m, 8 * m**2 * (2 * self.n_targets_ + 1), resources)
             parts = [part.covariance(X, latent, resources) for part in self.regressions_]
         return self._mean(X), self._spread(parts)
@@ -229,7 +233,7 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
             early is not None
             and (len(early.y) >= GROWTH * self.learned_rows_ or self.method_ == "subset")
         )
-        with reserve(self.memory, self.n_jobs) as resources:
+        with reserve(self.memory, self.n_jobs, self.device) as resources:
             report = Reporter(self, X, y)
             settings = Settings(
                 resources, report, validation.check_seed(self.random_state), tol, calibrate=False

@@ -39,7 +39,7 @@ class SVC(MarginClassifier):
         LIBSVM's: the most by which a pair of rows may violate the optimum.
     max_iter : int, default=None
         The most steps for each pair of classes. By default ten million, and 100 for each row.
-    memory, n_jobs, random_state, verbose
+    memory, n_jobs, device, random_state, verbose
         As in `GPClassifier`.
 
     Attributes
@@ -73,6 +73,7 @@ class SVC(MarginClassifier):
         max_iter: int | None = None,
         memory: float | str | None = None,
         n_jobs: int | None = None,
+        device: str | None = None,
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
@@ -86,6 +87,7 @@ class SVC(MarginClassifier):
         self.max_iter = max_iter
         self.memory = memory
         self.n_jobs = n_jobs
+        self.device = device
         self.random_state = random_state
         self.verbose = verbose
 
@@ -99,7 +101,7 @@ class SVC(MarginClassifier):
         )
         given = validation.check_kernel(self.kernel, RBF())
         C = None if self.C is None else validation.check_positive(self.C, "C")
-        with reserve(self.memory, self.n_jobs) as resources:
+        with reserve(self.memory, self.n_jobs, self.device) as resources:
             settings = replace(
                 check_solver(self, resources, report := Reporter(self, X, y)),
                 method=validation.check_choice(self.method, "method", METHODS),

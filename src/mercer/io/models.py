@@ -126,9 +126,11 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
         tag = "class" if is_listed(type(value)) else "kernel"
         if isinstance(value, BaseEstimator):
             state = [item for item in vars(value).items() if _is_state(item[0])]
+            arguments = value.get_params(deep=False)
+            arguments.pop("device", None)  # the file must open where there is none
             return {
                 tag: kind,
-                "fields": each(value.get_params(deep=False).items()),
+                "fields": each(arguments.items()),
                 "state": each(state),
             }
         names = [item.name for item in fields(value)] if is_dataclass(value) else value._fields

@@ -1,15 +1,17 @@
-"""Elementary functions for profiles. They act on arrays, and vectorise in compiled loops."""
+"""Elementary functions for profiles. They act on arrays and tensors, and vectorise in loops."""
 
 from typing import Any
 
+import numpy as np
+
 
 def exp(x: Any) -> Any:
-    return x.__array_namespace__().exp(x)
+    return x.exp() if hasattr(x, "exp") else np.exp(x)
 
 
 def log1p(x: Any) -> Any:
-    return x.__array_namespace__().log1p(x)
+    return x.log1p() if hasattr(x, "log1p") else np.log1p(x)
 
 
 def sqrt(x: Any) -> Any:
-    return x.__array_namespace__().sqrt(x)
+    return x.sqrt() if hasattr(x, "sqrt") else np.sqrt(x)

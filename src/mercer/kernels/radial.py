@@ -40,7 +40,8 @@ class Radial(Scaled):
         A, B = self.scaled(X, Z)
         shape = self.shape()
         narrow = is_dense(A) and A.shape[1] <= NARROW
-        if narrow and self.compiled and not shape and len(A) * len(B) >= COMPILED_ENTRIES:
+        large = isinstance(A, np.ndarray) and len(A) * len(B) >= COMPILED_ENTRIES
+        if narrow and large and self.compiled and not shape:
             from mercer.kernels.loops import loops
 
             K, slope, changes = np.empty((len(A), len(B))), np.empty((len(A), len(B))), []
@@ -79,10 +80,10 @@ class Radial(Scaled):
         if X.shape[1] > NARROW and not (is_dense(X) and is_dense(Z)):
             B = scale_columns(Z, factor, dtype)
             return B if X is Z else scale_columns(X, factor, dtype), B
-        origin = dense(Z[:16]).sum(axis=0, dtype=float) / min(Z.shape[0], 16)
+        origin = dense(Z[:16]).astype(float, copy=False).sum(axis=0) / min(Z.shape[0], 16)
 
         def moved(rows: Rows) -> Array:
-            out = np.empty(rows.shape, dtype)
+            out = np.empty(rows.shape, dtype, like=origin)
             for part in spans(len(out), 2**17 // out.shape[1] + 1):  # no large temporary
                 np.multiply(dense(rows[part]) - origin, factor, out=out[part])
             return out
@@ -107,8 +108,10 @@ def inner_products(A: Rows, B: Rows) -> Array:
 
 
 def squared_distances(A: Rows, B: Rows) -> Array:
-    if is_dense(A) and is_dense(B) and A.shape[1] <= NARROW:
+    if isinstance(A, np.ndarray) and is_dense(B) and A.shape[1] <= NARROW:
         r2 = cdist(A, B, "sqeuclidean")
+    elif is_dense(A) and is_dense(B) and A.shape[1] <= NARROW:  # on a device
+        r2 = sum((a[:, None] - b) ** 2 for a, b in zip(A.T, B.T, strict=True))
     else:
         norms = squared_norms(A)[:, None] + squared_norms(B)
         r2 = norms - 2 * inner_products(A, B)

@@ -1,11 +1,17 @@
-"""Cholesky factors of row-major matrices, in place. Only the lower triangle is read."""
+"""Cholesky factors of row-major matrices, in place. Only the lower triangle is read.
+
+If the call has a device, large ones are computed there. A matrix that is there already stays.
+"""
 
 import math
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from mercer.arrays import Array, require_fit
+from mercer.engine import device
 from mercer.linalg.lapack import PRECISIONS, address, call
 
 JITTERS = (0.0, 1e-12, 1e-10, 1e-8, 1e-6, 1e-4, 1e-3)  # relative to the mean of the diagonal
@@ -16,6 +22,8 @@ INDEFINITE = "the kernel matrix is not positive definite: check the kernel's for
 def factor(C: Array) -> bool:
     """Overwrite C's lower triangle with L, where L L' = C. False if C is not positive definite."""
     require_fit(C.shape, (len(C),) * 2)
+    if routine := _remote("factor", C):
+        return routine(C)
     return call("potrf", b"U", len(C), C, info=True) == 0 and math.isfinite(C[-1, -1])
 
 
@@ -39,6 +47,10 @@ def factor_scaled(K: Array, root: Array) -> Array:
     from mercer.linalg import loops
 
     require_fit(K.shape, root.shape * 2)
+    if device.worth(K.size):
+        return factor_with_jitter(
+            lambda: (root[:, None] * K * root + np.eye(len(K))).astype(K.dtype)
+        )[0]
     L, potrf = np.empty_like(K), address(PRECISIONS[K.dtype.char][0] + "potrf")
     root = root.astype(K.dtype, copy=False)
     for step in JITTERS:
@@ -79,19 +91,24 @@ def correlation(C: Array) -> Array:
 
 def diagonal(C: Array) -> Array:
     """A writable view."""
-    return np.einsum("...ii->...i", C)
+    return np.einsum("...ii->...i", C) if isinstance(C, np.ndarray) else C.diagonal()
 
 
 def multiply(W: Array, rows: Array) -> Array:
     """Overwrite each row b of `rows` with W b, for a lower-triangular W."""
     require_fit(W.shape, rows.shape[1:] * 2)
-    call("trmm", b"L", b"U", b"T", b"N", len(W), len(rows), 1.0, W, rows)
+    if routine := _remote("multiply", rows):
+        routine(W, rows)
+    else:
+        call("trmm", b"L", b"U", b"T", b"N", len(W), len(rows), 1.0, W, rows)
     return rows
 
 
 def solve(L: Array, B: Array) -> Array:
     """(L L')^-1 B, for B of shape (n, k)."""
     require_fit(L.shape, (len(B),) * 2)
+    if B.shape[1] > 64 and (routine := _remote("solve", L)):  # else the transfer costs more
+        return routine(L, B)
     rows = np.array(B.T, L.dtype, order="C")
     if len(rows) > 1:
         call("potrs", b"U", len(L), len(rows), L, rows, info=True)
@@ -102,12 +119,14 @@ def solve(L: Array, B: Array) -> Array:
 
 
 def log_determinant(L: Array) -> float:
-    return 2 * float(np.log(L.diagonal(), dtype=float).sum())
+    return 2 * float(np.log(L.diagonal().astype(float)).sum())
 
 
 def invert_factor(L: Array, compiled: bool = False) -> Array:
     """Overwrite L with L^-1, with zeros above the diagonal. `compiled` is as in `KernelMatrix`."""
-    if len(L) < COMPILED_ORDER and not compiled:
+    if routine := _remote("invert_factor", L):
+        routine(L)
+    elif len(L) < COMPILED_ORDER and not compiled:
         call("trtri", b"U", b"N", len(L), L, info=True)
         call("laset", b"L", len(L) - 1, len(L) - 1, 0.0, 0.0, L[:, 1:])
     else:
@@ -120,7 +139,10 @@ def invert_factor(L: Array, compiled: bool = False) -> Array:
 
 def invert(L: Array, compiled: bool = False) -> Array:
     """Overwrite L with the lower triangle of (L L')^-1, with zeros above the diagonal."""
-    call("lauum", b"U", len(L), invert_factor(L, compiled), info=True)
+    if routine := _remote("invert", L):
+        routine(L)
+    else:
+        call("lauum", b"U", len(L), invert_factor(L, compiled), info=True)
     return L
 
 
@@ -132,6 +154,17 @@ def whiten_each(C: Array, vectors: Array) -> bool:
     from mercer.linalg import loops
 
     return loops.whiten_each(address("dpotrf"), C, vectors, *_scalars())
+
+
+def _remote(name: str, matrix: Any) -> Any:
+    """That routine on the device, if the matrix is there or is worth sending."""
+    if not (
+        found := device.worth(matrix.size) if isinstance(matrix, np.ndarray) else device.current()
+    ):
+        return None
+    from mercer.engine.device import lapack
+
+    return partial(getattr(lapack, name), found)
 
 
 def _scalars() -> tuple[Array, Array]:

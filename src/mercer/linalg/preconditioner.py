@@ -1,10 +1,11 @@
 """An approximation of K + diag(noise): a Nystroem part, and the exact rest within local blocks."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mercer.arrays import Array, Rows
+from mercer.engine import device
 from mercer.engine.matrix import KernelMatrix
 from mercer.engine.resources import Resources
 from mercer.kernels import Kernel
@@ -50,7 +51,10 @@ def useful_rank(kernel: Kernel, landmarks: Rows, rows: int, variance: float) -> 
 
 
 class Preconditioner:
-    """Applies (F F' + D)^-1 by Woodbury's identity. It holds n * (rank + block size) numbers."""
+    """Applies (F F' + D)^-1 by Woodbury's identity. It holds n * (rank + block size) numbers.
+
+    They are on the device, if the call has one.
+    """
 
     def __init__(
         self, kernel: Kernel, X: Rows, noise: Array, plan: Plan, resources: Resources
@@ -59,11 +63,15 @@ class Preconditioner:
         self.blocks, self.resources = blocks, resources
         self.dtype = np.dtype(np.float32 if plan.single else np.float64)
         error = 1e-6 * plan.single
-        whitener = landmark_whitener(kernel, landmarks, plan.jitter).astype(self.dtype, copy=False)
+        remote = device.worth(len(noise) * rank)
+        self.put: Any = remote.put if remote else np.asarray
+        whitener: Any = self.put(
+            landmark_whitener(kernel, landmarks, plan.jitter).astype(self.dtype, copy=False)
+        )
 
         def values(rows: Array, Z: Rows | None = None) -> Array:
-            K = KernelMatrix(kernel, X[rows], Z, error=error).dense()
-            return K.astype(self.dtype, copy=False)
+            K = KernelMatrix(kernel, X[rows], Z, error=error)
+            return self.put(K.resident() if remote else K.dense()).astype(self.dtype, copy=False)
 
         def prepare(rows: Array) -> tuple[Array, Array, float, Array]:
             features = cholesky.multiply(whitener, values(rows, landmarks))
@@ -78,22 +86,24 @@ class Preconditioner:
             L = cholesky.factor_with_jitter(build, size)[0]
             log_determinant = cholesky.log_determinant(L)
             W = cholesky.invert_factor(L)
-            G = cholesky.multiply(W, np.ascontiguousarray(features.T))
+            G = cholesky.multiply(W, features.T.copy())
             return W, G, log_determinant, G @ G.T
 
         self.parts: list[tuple[Array, Array]] = []
-        self.log_determinant, core = 0.0, np.eye(rank)
+        core: Any = self.put(np.eye(rank))
+        self.log_determinant = 0.0
         for W, G, log_determinant, gram in resources.map(prepare, blocks):
             self.parts.append((W, G))
             self.log_determinant += log_determinant
             core += gram
         core = cholesky.factor_with_jitter(core.copy)[0]
         self.log_determinant += cholesky.log_determinant(core)
-        self.core = cholesky.invert_factor(core)  # L^-1, with L L' = I + F' D^-1 F
+        self._core = cholesky.invert_factor(core)  # L^-1, with L L' = I + F' D^-1 F
+        self.core = device.on_host(self._core)
 
     def __call__(self, R: Array) -> Array:
         scale = np.abs(R).max(axis=0, initial=1e-300)
-        vectors = (R / scale).T.astype(self.dtype)
+        vectors = self.put((R / scale).T.astype(self.dtype))
 
         # A matrix product with so few vectors is slower than one pass for each.
         def forward(index: int) -> tuple[Array, Array]:
@@ -107,7 +117,7 @@ class Preconditioner:
 
         indices = range(len(self.blocks))
         whitened, projections = zip(*self.resources.map(forward, indices), strict=True)
-        weights = np.vecmat(np.matvec(self.core, sum(projections)), self.core).astype(self.dtype)
-        out = np.empty(R.shape)
+        weights = np.vecmat(np.matvec(self._core, sum(projections)), self._core).astype(self.dtype)
+        out = np.empty(R.shape, like=vectors)
         self.resources.run(backward, indices)
-        return out * scale
+        return device.on_host(out) * scale

@@ -77,6 +77,8 @@ def _opened(estimator: Any, X: Any, reset: bool, **others: Any) -> tuple[dict[in
     """The partitions of X and of the others, by their number, without those that are empty."""
     from dask import delayed
 
+    if getattr(estimator, "device", None) not in (None, "cpu"):
+        raise ValueError("a device learns from rows in memory, and X is a Dask collection")
     validation.check_rows(estimator, example_row(X), reset)
     columns = [partitions(X)]
     for name, other in others.items():

@@ -41,10 +41,11 @@ class Expert(NamedTuple):
         K = KernelMatrix(kernel, X, self.X)
         scale = 1 / np.sqrt(np.maximum(kernel.diagonal(self.X), 1e-300))
         out = np.empty((X.shape[0], self.coefficients.shape[1] + 1))
+        panels = K.panels() if K.device else spans(len(scale), 1024)
 
         def write(rows: slice) -> None:
             mean, nearest = 0.0, 0.0
-            for columns in spans(len(scale), 1024):
+            for columns in panels:
                 tile = K.block(rows, columns)
                 mean += tile @ self.coefficients[columns]
                 tile *= scale[columns]

@@ -52,10 +52,10 @@ class Likelihood(NamedTuple):
 
         Z = fastest_form(basis.Z, basis.kernel, source.resources.memory)
         matrix = KernelMatrix(basis.kernel, dense_like(source.data.X, Z), Z, error=error)
-        tiles = matrix.tiles
+        matrix.tiles  # noqa: B018  (once, before the threads ask)
 
         def write(rows: slice) -> None:
-            K = tiles.block(rows, slice(None))
+            K = matrix.block(rows, slice(None))
             Phi[rows] = cholesky.multiply(W if K.dtype == W.dtype else basis.W, K)
 
         source.resources.run(write, source.tiles(2 * len(W)))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mercer.arrays import Array, Rows, stack_rows
+from mercer.engine import device
 from mercer.engine.resources import Resources
 from mercer.inference.observations import Observations
 from mercer.inference.regression import exact, iterative, local
@@ -102,7 +103,8 @@ def choose_method(method: str, X: Rows, copies: int, resources: Resources) -> st
         return method
     if n <= EXACT_ROWS and "exact" in fitting:
         return "exact"
-    quick = n**2 * (width + 30) <= ITERATIVE_ROWS**2 * 40
+    reach = ITERATIVE_ROWS * (remote.reach if (remote := device.current()) else 1)
+    quick = n**2 * (width + 30) <= reach**2 * 40
     return "iterative" if quick and "iterative" in fitting else "local"
 
 

@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from mercer.arrays import Array, Rows, spans
+from mercer.engine import device
 from mercer.engine.matrix import KernelMatrix
 from mercer.engine.partition import local_blocks
 from mercer.engine.resources import Resources
@@ -146,8 +147,9 @@ def _plan(
     """A worse-conditioned matrix gets float64 and more landmarks, within half of the budget."""
     n = len(problem.data)
     single = n * peak / variance < SINGLE_CONDITION and n > 2000 and 1e-15 < peak < 1e15
-    room = resources.memory // (n * (8 if single else 16))  # numbers for each row
-    largest = int((resources.memory / (100 * resources.threads)) ** 0.5)
+    memory = (device.current() or resources).memory
+    room = memory // (n * (8 if single else 16))  # numbers for each row
+    largest = int((min(memory, resources.memory) / (100 * resources.threads)) ** 0.5)
     size = max(LEAST_RANK, min(BLOCK_ROWS, room // 3, largest))
     rank = min(n, max(LEAST_RANK, min(int((6 if single else 9) * n**0.5), room - size, largest)))
     rank = useful_rank(problem.kernel, problem.data.X[:rank], n, variance)
