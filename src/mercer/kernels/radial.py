@@ -40,7 +40,7 @@ class Radial(Scaled):
         A, B = self.scaled(X, Z)
         shape = self.shape()
         narrow = is_dense(A) and A.shape[1] <= NARROW
-        large = isinstance(A, np.ndarray) and len(A) * len(B) >= COMPILED_ENTRIES
+        large = isinstance(A, np.ndarray) and len(A) * B.shape[0] >= COMPILED_ENTRIES
         if narrow and large and self.compiled and not shape:
             from mercer.kernels.loops import loops
 

@@ -14,7 +14,8 @@ from mercer.engine.resources import describe
 LEAST_MEMORY = 256 * 10**6
 GPU_ENTRIES = 512**2  # the host is done with less before a transfer ends
 GPU_REACH = 10
-LARGEST_TILE, TILE_COPIES = 2**28, 24  # entries; and room for a formula's temporaries
+GPU_TILE, CPU_TILE = 2**28, 2**19  # entries
+TILE_COPIES = 24  # room for a formula's temporaries
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,10 @@ class Device:
 
     def tile_side(self, width: int, itemsize: int) -> int:
         """Of a square tile that fits beside its rows of this width."""
-        entries = min(LARGEST_TILE, self.memory // (2 * TILE_COPIES * itemsize))
+        entries = min(
+            GPU_TILE if self.where.type == "cuda" else CPU_TILE,
+            self.memory // (2 * TILE_COPIES * itemsize),
+        )
         return max(1, min(int(entries**0.5), 4 * entries // max(width, 1)))
 
     def require(self, size: float, work: str) -> None:
