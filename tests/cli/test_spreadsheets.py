@@ -65,6 +65,7 @@ def test_scores_of_noise_are_no_better_than_the_baseline(rng, tmp_path, monkeypa
     check = facts("fit noise.csv -t kind -o model")["check"]
     assert (check["method"], check["rows"]) == ("5-fold cross-validation", 57)
     assert check["scores"][0]["log loss"] > check["baseline"][0]["log loss"] - 0.03
+    assert "no better than that" in run("fit noise.csv -t kind -o model").stderr
     assert facts("fit noise.csv -t kind -o model --no-check")["check"] is None
 
 
@@ -164,3 +165,19 @@ def test_a_bar_shows_on_a_terminal_alone(terminal, monkeypatch):
     with notes.progress("Fitting") as show:
         show("step 7")
     assert "step 7" in screen.getvalue() if terminal else screen.getvalue() == ""
+
+
+def test_which_tables_with_a_date_are_series(rng, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    x, days = rng.normal(size=90), pd.Series(pd.bdate_range("2020-01-01", periods=90))
+    born, noise = days[0] + pd.to_timedelta(rng.permutation(9000)[:90], "D"), rng.normal(size=90)
+    for columns, model in (
+        ({"day": days, "x": x, "y": 3 * x + np.arange(90) / 9 + noise}, "Forecaster"),
+        ({"day": days, "x": x, "y": 9 * np.abs(x) + noise}, "GPRegressor"),
+        ({"day": born, "x": x, "y": 3 * x + noise}, "GPRegressor"),
+        ({"day": days.mask(x > 1), "y": noise}, "Forecaster"),
+    ):
+        pd.DataFrame(columns).to_csv("t.csv", index=False)
+        found = facts("fit t.csv -t y -o model")
+        assert (found["model"], found["check"]["method"][:10]) == (model, "the latest")
+    assert found["rows"] == np.sum(x <= 1)

@@ -73,6 +73,15 @@ def test_a_product_stores_no_matrix(rng):
     assert peak < 32e6
 
 
+def test_any_thread_can_hold_blas_to_one_thread():
+    def held():
+        with reserve():
+            return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    with ThreadPoolExecutor(1) as pool:
+        assert [held(), pool.submit(held).result(), held()] == [{1}] * 3
+
+
 def test_blas_threads_are_restored_after_overlapping_calls():
     def work(_):
         with reserve(n_jobs=2) as resources, resources.threaded_blas(5000):

@@ -17,6 +17,7 @@ from mercer.estimators.scores import Predictive, classification_scores, regressi
 
 LEAST_ROWS, FOLDED_ROWS, FOLDS = 20, 300, 5
 MOST_HELD, MOST_LEARNED = 2000, 10_000
+SERIES_LEAD = 0.1  # in log density: further ahead a series holds up better than a regression
 WORST_ERROR = 1.25  # relative to the least; a log scale can win on density and have wild means
 
 
@@ -49,7 +50,10 @@ def choose(
         return candidates[0], checks.get(0)
     least = min(check.scores[0]["RMSE"] for check in checks.values())
     sane = [index for index in checks if checks[index].scores[0]["RMSE"] <= WORST_ERROR * least]
-    best = min(sane, key=lambda index: checks[index].scores[0]["NLPD"])
+    losses = {index: checks[index].scores[0]["NLPD"] for index in sane}
+    best = min(
+        sane, key=lambda i: losses[i] - SERIES_LEAD * hasattr(candidates[i].estimator, "time")
+    )
     return candidates[best], checks[best]
 
 

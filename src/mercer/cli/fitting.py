@@ -130,7 +130,7 @@ def fit(
         options = [Candidate(encoder if target else None, X, estimator)]
         if target and not scheduler:
             free = model == "gp" and set(arguments) <= {"memory", "n_jobs", "device"}
-            options, times = candidates.for_table(encoder, X, y, estimator, time_column, free)
+            options, y, times = candidates.for_table(encoder, X, y, estimator, time_column, free)
         best, scores = choose(options, y, times) if check and not scheduler else (options[0], None)
         with showing_progress(best.estimator) as estimator:
             estimator.fit(best.X, y)

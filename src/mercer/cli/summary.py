@@ -62,7 +62,7 @@ def tell(found: dict[str, Any], model: Predictor, y: Any, reason: str, output: P
     if check := found["check"]:
         note(f"Scores on {check['method']}:")
         for name, own, plain in zip(names, check["scores"], check["baseline"], strict=True):
-            shown = [key for key in SHOWN_SCORES if key in own]
+            shown = [key for key in SHOWN_SCORES if np.isfinite(own.get(key, np.nan))]
             ours, theirs = (
                 ", ".join(f"{key} {brief(scores[key])}" for key in keys)
                 for scores, keys in ((own, shown), (plain, shown[: 1 + model.classifies]))
@@ -70,9 +70,17 @@ def tell(found: dict[str, Any], model: Predictor, y: Any, reason: str, output: P
             title = f"{name}: " * (len(names) > 1)
             note(f"- {title}{ours}; by {check['baseline_name']} alone, {theirs}")
     leading = [item for item in (found["relevance"] or {}).items() if item[1] >= 0.01][:8]
-    note_list("What matters", [f"{name} {share:.0%}" for name, share in leading])
+    if check and not any(map(_gains, check["scores"], check["baseline"])):
+        note("The model does no better than that.")
+    else:
+        note_list("What matters", [f"{name} {share:.0%}" for name, share in leading])
     method, seconds = found["method"], found["seconds"]
     note(f"Fitted by the {method} method in {seconds:.1f} s, and saved to {output}.")
+
+
+def _gains(own: dict[str, float], plain: dict[str, float]) -> bool:
+    loss = next((key for key in ("RMSE", "log loss") if key in own), None)
+    return own[loss] < 0.99 * plain[loss] if loss else own["accuracy"] > plain["accuracy"]
 
 
 def _season(period: float, dated: bool) -> str:

@@ -65,12 +65,12 @@ class Resources:
         if self.threads == 1 or order < 1200:
             yield
             return
-        with _lock:
+        with _setting_blas():
             _blas().limit(limits=self.threads)
         try:
             yield
         finally:
-            with _lock:
+            with _setting_blas():
                 _blas().limit(limits=1)
 
 
@@ -87,6 +87,21 @@ def _blas() -> Any:
 
 
 @contextmanager
+def _setting_blas() -> Iterator[None]:
+    """threadpoolctl lets one thread alone set OpenBLAS, until a `with` of its own ends there.
+
+    Calls in several threads overlap in any order, so an empty one ends each change.
+    """
+    with _lock, _nothing().limit():
+        yield
+
+
+@cache
+def _nothing() -> Any:
+    return _blas().select(user_api="none")
+
+
+@contextmanager
 def reserve(
     memory: float | str | None = None, n_jobs: int | None = None, device: str | None = None
 ) -> Iterator[Resources]:
@@ -95,7 +110,7 @@ def reserve(
     budget = parse_memory(memory)
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}")
-    with _lock:
+    with _setting_blas():
         if _callers == 0:
             _original = _blas().limit(limits=1)
         _callers += 1
@@ -114,7 +129,7 @@ def reserve(
     finally:
         if pool is not None:
             pool.shutdown(cancel_futures=True)
-        with _lock:
+        with _setting_blas():
             _callers -= 1
             if _callers == 0:
                 _original.restore_original_limits()

@@ -51,6 +51,8 @@ class GPDM(ProcessModel):
     True
     """
 
+    _most_inducing = 200  # paths fill little of the latent space
+
     def __init__(
         self,
         n_components: int = 3,

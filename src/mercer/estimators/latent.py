@@ -46,6 +46,7 @@ class ProcessModel(CallbackSupportMixin, LatentModel):
     """One whose map from latents to rows is a Gaussian process."""
 
     model_: Embedding
+    _most_inducing = 500
     n_inducing: int | None
     tol: float
     max_iter: int
@@ -90,7 +91,7 @@ class ProcessModel(CallbackSupportMixin, LatentModel):
         return self.model_.decoder.noise * self.model_.units.spread**2
 
     def _effort(self, method: str, rows: int, resources: Resources, report: Report) -> Effort:
-        count = usual_inducing(rows, self.n_components)
+        count = usual_inducing(rows, self.n_components, self._most_inducing)
         if self.n_inducing is not None:
             count = validation.check_count(self.n_inducing, "n_inducing")
         exact = method != "sparse" and (

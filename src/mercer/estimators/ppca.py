@@ -62,16 +62,19 @@ class PPCA(LatentModel):
                 f"{count} components need as many columns, not n_features={Y.shape[1]}"
             )
         self.units_ = Units.of(Y, check_standardize(self.standardize))
-        Y = self.units_.apply(Y)
-        model, self.n_iter_ = ppca.fit(Y, count, bool(self.dual))
-        self.method_ = "em" if self.n_iter_ > 1 else "closed"
-        self.model_, self.embedding_ = model, model.scores(Y) * model.stretch
+        self.model_, self.n_iter_ = ppca.fit_raw(Y, self.units_, count, bool(self.dual))
+        self.method_, self.embedding_ = "em" if self.n_iter_ > 1 else "closed", self._latents(Y)
         return self
 
     def transform(self, X: Any) -> Array:
         """Each row's posterior mean latent."""
-        Y = self._rows(X)
-        return self.model_.scores(self.units_.apply(Y)) * self.model_.stretch
+        return self._latents(self._rows(X))
+
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        return self.fit(X).embedding_.copy()
+
+    def _latents(self, Y: Array) -> Array:
+        return np.vstack([*map(self.model_.scores, self.units_.batches(Y))]) * self.model_.stretch
 
     def inverse_transform(self, X: Any, return_std: bool = False) -> Any:
         """The mean row at each latent, and the standard deviation of a row about it."""
@@ -88,8 +91,10 @@ class PPCA(LatentModel):
     def score_samples(self, X: Any) -> Array:
         """The log density of each row's cells, in the data's units, without constant columns."""
         Y, spread = self._rows(X), self.units_.spread
-        volume = ~np.isnan(Y) @ np.log(np.where(spread > 0, spread, 1))
-        return self.model_.log_density(self.units_.apply(Y)) - volume
+        found = np.concatenate([*map(self.model_.log_density, self.units_.batches(Y))])
+        return found - np.sum(
+            np.broadcast_to(np.log(spread + (spread == 0)), Y.shape), axis=1, where=~np.isnan(Y)
+        )
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log density."""

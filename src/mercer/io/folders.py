@@ -10,7 +10,7 @@ import pandas as pd
 from mercer.estimators.cells import name_key
 from mercer.io.excel import is_workbook, sheet_as_text
 from mercer.io.tables import text_parts
-from mercer.io.text import begins_with, limit_columns, limit_size, naming_errors
+from mercer.io.text import begins_with, limit_columns, limit_size, naming_errors, part_rows
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".xlsx", ".xlsm", ".xls", ".parquet", ".pq")
 
@@ -59,7 +59,9 @@ def _parquet_parts(path: Path, wanted: Sequence[str], cells: int | None) -> Iter
             facts.row_group(index).total_byte_size for index in range(facts.num_row_groups)
         )
         limit_size(max(stored, facts.num_rows * facts.num_columns), path.stat().st_size, not cells)
-        batches = cells and facts.num_rows and file.iter_batches(cells // facts.num_columns + 1)
+        batches = (
+            cells and facts.num_rows and file.iter_batches(part_rows(cells, facts.num_columns))
+        )
         for batch in batches or [file.read()]:
             table = batch.to_pandas()
             named = any(name and name_key(name) in keys for name in table.index.names)

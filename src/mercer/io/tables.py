@@ -16,7 +16,7 @@ import pandas as pd
 from mercer.estimators.cells import fold, name_key, refuse_repeated_names, try_numbers
 from mercer.estimators.numerals import decimal_mark, plain_numbers
 from mercer.io.header import HEADER_LINES, Layout, find_layout
-from mercer.io.text import LONGEST_CELL, TextFile, limit_columns
+from mercer.io.text import LONGEST_CELL, TextFile, limit_columns, part_rows
 
 SAMPLE_CELLS = 50_000
 TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?")
@@ -52,12 +52,14 @@ def text_parts(
     ]
     quoting = csv.QUOTE_NONE if _quotes_are_text(file, layout) else csv.QUOTE_MINIMAL
     if decimal is None:
-        sample = next(_parsed(file, layout, SAMPLE_CELLS, quoting=quoting, dtype=object))
+        sample = next(
+            _parsed(file, layout, SAMPLE_CELLS // width + 20, quoting=quoting, dtype=object)
+        )
         decimal = decimal_mark(sample.drop(columns=texts), layout.separator)
     options = {"quoting": quoting, "decimal": decimal, "dtype": dict.fromkeys(texts, object)}
 
     def parts() -> Iterator[pd.DataFrame]:
-        for table in _parsed(file, layout, cells, **options):
+        for table in _parsed(file, layout, part_rows(cells, width), **options):
             for place in table.select_dtypes(exclude=["number", "bool"]):
                 _refuse_runaway_cells(table[place], layout)
                 if place not in texts:
@@ -84,9 +86,7 @@ def text_parts(
         raise ValueError("there are no rows under the header")
 
 
-def _parsed(
-    file: TextFile, layout: Layout, cells: int | None, **options: Any
-) -> Iterator[pd.DataFrame]:
+def _parsed(file: TextFile, layout: Layout, rows: int, **options: Any) -> Iterator[pd.DataFrame]:
     """At least one part, with a spare column that catches rows that are too long."""
     width = len(layout.names) + 1
     with file.open() as stream:
@@ -101,7 +101,7 @@ def _parsed(
                 skip_blank_lines=False,
                 keep_default_na=False,
                 na_values=["", "\x1a"],
-                chunksize=cells // width + 20 if cells else 2**62,
+                chunksize=rows,
                 **options,
             )
         while True:

@@ -58,6 +58,11 @@ def begins_with(path: Path, signature: bytes) -> bool:
         return stream.read(len(signature)) == signature
 
 
+def part_rows(cells: int | None, width: int) -> int:
+    """Each column of a part has a fixed cost, so the parts of a wide table hold more cells."""
+    return max(cells // width, min(cells // 40, 80 * cells // width)) + 20 if cells else 2**62
+
+
 def limit_size(unpacked: float, packed: int, whole: bool) -> None:
     if unpacked > max(FREELY_PACKED, PACKING * packed):
         raise ValueError(f"it unpacks to over {PACKING} times its size, the limit; unpack it first")

@@ -20,7 +20,7 @@ from mercer.linalg import lbfgs
 
 State = TypeVar("State")
 
-EXACT_ROWS, MOST_INDUCING = 250, 500
+EXACT_ROWS = 250
 
 
 class Effort(NamedTuple):
@@ -40,8 +40,8 @@ class Effort(NamedTuple):
         return pivots(kernel, X, count, self.seed, self.resources)
 
 
-def usual_inducing(rows: int, dimensions: int) -> int:
-    return min(int(1.6 * max(dimensions, 2) * max(rows, 1000) ** 0.5), MOST_INDUCING)
+def usual_inducing(rows: int, dimensions: int, most: int) -> int:
+    return min(int(1.6 * max(dimensions, 2) * max(rows, 1000) ** 0.5), most)
 
 
 def latent_kernel(given: Kernel, X: Array, lengthscale: float, learned: bool) -> Kernel:

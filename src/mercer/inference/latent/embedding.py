@@ -31,7 +31,7 @@ class Embedding:
         return cls(units, decoder, anchors, process, outputs.seen, known)
 
     def encode(self, Y: Array, resources: Resources) -> Array:
-        parts = (self.units.apply(Y[rows]) for rows in spans(len(Y), 2**22 // Y.shape[1] + 1))
+        parts = self.units.batches(Y)
         return np.concatenate(
             [encode(self.decoder, self.anchors, part, resources) for part in parts]
         )

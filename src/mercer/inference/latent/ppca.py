@@ -1,12 +1,13 @@
 """Probabilistic PCA (Tipping and Bishop, 1999) and its dual (Lawrence, 2005), on centred rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh
 from sklearn.utils.extmath import randomized_svd
 
 from mercer.arrays import Array, spans
+from mercer.inference.latent.units import Units
 from mercer.linalg import cholesky
 
 DENSE_ORDER, MOST_STEPS, LEAST_NOISE = 1500, 500, 1e-12
@@ -60,8 +61,18 @@ def fit(Y: Array, q: int, dual: bool = False, tol: float = 1e-6) -> tuple[Linear
     return _closed_form(model.completed(Y), q, True) if dual else model, steps
 
 
-def _closed_form(Y: Array, q: int, dual: bool) -> LinearMap:
-    (n, d), total = Y.shape, float(np.vdot(Y, Y))
+def fit_raw(Y: Array, units: Units, q: int, dual: bool) -> tuple[LinearMap, int]:
+    """Of a tall table with no gaps the scatter is enough, and that needs no copy of the rows."""
+    if Y.shape[1] <= min(len(Y), DENSE_ORDER):
+        scatter: Any = sum(part.T @ part for part in units.batches(Y))
+        if not np.isnan(scatter).any():
+            return _closed_form(cholesky.square_root(scatter).T, q, dual, len(Y)), 1
+    return fit(units.apply(Y), q, dual)
+
+
+def _closed_form(Y: Array, q: int, dual: bool, rows: int = 0) -> LinearMap:
+    """Y may stand for more `rows` with the same scatter."""
+    n, d, total = rows or len(Y), Y.shape[1], float(np.vdot(Y, Y))
     squares, V = _principal(Y, q)
     samples, dimensions = (d, n) if dual else (n, d)  # the dual is the primal of Y's transpose
     rest = (total - squares.sum()) / max(samples * (dimensions - q), 1)
@@ -83,7 +94,7 @@ def _principal(Y: Array, q: int) -> tuple[Array, Array]:
         _, singular, V = randomized_svd(Y, q, n_oversamples=20, n_iter=7, random_state=0)
         squares = singular**2
     elif count:
-        tall = len(Y) > order
+        tall = len(Y) >= Y.shape[1]
         values, U = eigh(Y.T @ Y if tall else Y @ Y.T, subset_by_index=(order - count, order - 1))
         squares[:count], U = np.maximum(values[::-1], 0), U[:, ::-1].T
         V[:count] = U if tall else U @ Y / np.sqrt(squares[:count, None] + 1e-12 * values[-1])

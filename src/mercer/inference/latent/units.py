@@ -1,5 +1,6 @@
 """The origin and the unit in which a latent variable model sees each column."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,9 @@ class Units(NamedTuple):
         out = (Y if varies.all() else Y.compress(varies, axis=1)) - self.center[varies]
         out /= self.spread[varies]
         return out
+
+    def batches(self, Y: Array) -> Iterator[Array]:
+        return (self.apply(Y[rows]) for rows in spans(len(Y), 2**19 // Y.shape[1] + 256))
 
     def sizes(self, deviations: Array) -> Array:
         """Differences from the centre, along the last axis, in the data's own units."""
