@@ -61,6 +61,15 @@ def test_given_numbers_are_kept(rng):
     assert np.isfinite(model.score(X))
 
 
+@short_runs
+def test_many_small_columns_do_not_underflow(rng):
+    X = rng.normal(size=(60, 40))
+    scores = [
+        GPDensity(**QUICK).fit(X * unit).score(X * unit) + 40 * np.log(unit) for unit in (1, 1e-12)
+    ]
+    assert_allclose(*scores, atol=0.1)
+
+
 @pytest.mark.filterwarnings("ignore:after 60 sweeps")
 def test_unlabelled_rows_carry_the_labels_round_two_rings():
     X, y = make_circles(150, noise=0.05, factor=0.4, random_state=0)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import clone, is_regressor
 from sklearn.callback import FitCallback
 from sklearn.model_selection import GridSearchCV
 
@@ -24,6 +24,7 @@ MODELS = {
     if name[0].isupper() and name != "TableEncoder"
 }
 MODELS["SpectralClustering"].set_params(n_clusters=2)
+MODELS["GPDM"].set_params(tol=0.5)
 ANSWERS = ("predict_proba", "decision_function", "predict", "score_samples", "transform")
 
 every = pytest.mark.parametrize("name", MODELS)
@@ -136,8 +137,10 @@ def test_ctrl_c_leaves_no_model_and_the_next_fit_works(name):
 
 @every
 def test_a_search_in_other_processes_gives_the_same_model(name):
-    def score(model, X, y=None):
-        return float(np.sum(answer(model, X)))
+    method = next(each for each in ANSWERS if hasattr(MODELS[name], each))
+
+    def score(model, X, y=None):  # the workers cannot import this file
+        return float(np.abs(getattr(model, method)(X)).ravel()[::2].sum())
 
     split = [(np.arange(80), np.arange(80))]
     search = GridSearchCV(
@@ -150,9 +153,4 @@ def test_a_search_in_other_processes_gives_the_same_model(name):
         error_score="raise",
     )
     scores = search.fit(*data(name)).cv_results_["mean_test_score"]
-    assert_allclose(
-        scores,
-        score(fitted(name), data(name)[0]),
-        rtol=0.01,
-        atol=0.5 * is_classifier(MODELS[name]) + 1e-6,
-    )
+    assert_allclose(scores, score(fitted(name), data(name)[0]), rtol=0.01)

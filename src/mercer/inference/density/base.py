@@ -23,7 +23,8 @@ class Mixture(NamedTuple):
 
     def log_density(self, X: Array) -> Array:
         terms = [
-            np.log(share / np.prod(root.diagonal() * (2 * np.pi) ** 0.5))
+            np.log(share)
+            - np.log(root.diagonal() * (2 * np.pi) ** 0.5).sum()
             - np.sum(((X - mean) @ np.linalg.inv(root).T) ** 2, axis=1) / 2
             for share, mean, root in zip(*self, strict=True)
         ]

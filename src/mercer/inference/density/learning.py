@@ -20,7 +20,7 @@ from mercer.linalg import lbfgs
 from mercer.linalg.preconditioner import landmark_whitener
 
 JITTER, SINGLE = 1e-5, 1e-4  # the second is the error allowed in a kernel value
-MOST_TRIALS = 40
+MOST_TRIALS, MOST_DRAWS = 40, 8192
 
 
 class Mode(NamedTuple):
@@ -43,7 +43,7 @@ class Problem:
 
     @cached_property
     def draws(self) -> Array:
-        return self.base.even(int(np.log2(self.rejections)), self.seed)
+        return self.base.even(int(np.log2(min(self.rejections, MOST_DRAWS))), self.seed)
 
     def mode(self, kernel: Kernel) -> Mode:
         """The best of those found from the guesses."""
