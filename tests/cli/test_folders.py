@@ -104,3 +104,7 @@ def test_a_fault_names_its_file(cluster, table):
 def test_without_the_extra_the_error_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "dask.distributed", None)
     assert 'pip install "mercer[dask]"' in run("fit parts -t y -o model --scheduler x").stderr
+
+
+def test_a_model_may_be_replaced_beside_the_tables():
+    assert [run("fit parts -t y -o parts/model --no-check").exit_code for _ in range(2)] == [0, 0]

@@ -48,7 +48,7 @@ def for_table(
             candidates = [_series(encoder, table[known], y, clocks[0], estimator.memory)]
         elif enough and known.all() and first.X.shape[1] <= SERIES_COLUMNS and _are_even(steps):
             candidates.insert(0, _series(encoder, table, y, clocks[0], estimator.memory))
-    if plain and y.min() > 0 and y.skew() > LEAST_SKEW:
+    if plain and estimator.method == "auto" and y.min() > 0 and y.skew() > LEAST_SKEW:
         candidates += [
             each._replace(estimator=clone(each.estimator).set_params(log_target=True))
             for each in candidates

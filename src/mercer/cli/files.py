@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from mercer.io.atomic import replacing
-from mercer.io.folders import SUFFIXES
+from mercer.io.folders import SUFFIXES, table_files
 
 
 @contextmanager
@@ -33,7 +33,8 @@ def _refuse_overwrite(output: Path, inputs: list[Path]) -> None:
                 f"{output} would be one of the tables in {folder}; choose another output"
             )
     if output.is_file():
-        read = [each.stat() for path in inputs for each in (path, *path.glob("*")) if each.exists()]
+        files = [each for path in inputs if path.exists() for each in table_files(path)]
+        read = [each.stat() for each in files]
         with suppress(OSError):  # there may be no standard input
             read.append(os.fstat(0))
         if any(os.path.samestat(output.stat(), each) for each in read):

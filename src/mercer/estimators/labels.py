@@ -60,6 +60,8 @@ def _label_column(y: Any, rows: int) -> Array:
         raise ValueError("this estimator requires y to be passed, but the target y is None")
     if isinstance(y, list | tuple) and any(label is None or label != label for label in y):
         y = np.array(y, dtype=object)  # or NaN among text would become "nan"
+    if hasattr(y, "iloc") and y.ndim == 1 and str(y.dtype) in ("object", "str"):
+        y = y.to_numpy(object)  # scikit-learn would first import its layer over frames
     if not (type(y) is np.ndarray and y.ndim == 1):
         y = column_or_1d(y, warn=True)
     if len(y) != rows:
