@@ -24,7 +24,7 @@ LEAST_NOISE, ROUND_STEPS, JUMP_ANCHORS, MOST_ROWS = 1e-5, 10, 1000, 20_000
 
 def learning_rows(Y: Array, effort: Effort) -> Array:
     """Rows in random order: all for the exact model. No column is left without a value."""
-    room = effort.resources.memory // (8 * (effort.inducing + 8 * Y.shape[1]))
+    room = effort.resources.memory // (16 * (effort.inducing + 8 * Y.shape[1]))
     order = np.random.default_rng(effort.seed).permutation(len(Y))
     rows = order if effort.exact else order[: max(min(room, MOST_ROWS), 2 * effort.inducing)]
     unseen = np.isnan(Y[:, np.isnan(Y[rows]).all(axis=0)])

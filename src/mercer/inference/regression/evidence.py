@@ -1,13 +1,12 @@
 """The exact log evidence of one block of rows, with its gradient and its curvature."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from mercer.arrays import Array, Rows
 from mercer.engine.matrix import KernelMatrix
 from mercer.engine.resources import Resources
 from mercer.inference.observations import Observations
+from mercer.inference.space import KernelSpace
 from mercer.kernels import Kernel, Radial
 from mercer.linalg import cholesky
 from mercer.linalg.trust_region import Point
@@ -31,12 +30,12 @@ def block_evidence(
     data: Observations,
     counts: Array,
     resources: Resources,
-    gather: Callable[[Array], Array] | None,
+    space: KernelSpace | None,
 ) -> Point | None:
     """For one target. Derivatives are by log `kernel.free()`, log noise, and the mean in `unit`s.
 
     The curvature is the average information, u_j' C^-1 u_k / 2 with u_j = dC/dlog p_j alpha.
-    `gather` sums the derivatives of kernel parameters that move as one, or is None for the value
+    `space` says which of the kernel's parameters move as one, or is None for the value
     alone. Returns None if C has no Cholesky factor.
     """
     # With its variance taken out, a radial kernel is the same numbers in any units.
@@ -57,13 +56,13 @@ def block_evidence(
         # The scatter among merged rows speaks of the noise alone.
         spare, scatter = counts - 1, data.scatter[:, 0] / each
         value -= 0.5 * (spare @ np.log(2 * np.pi * each) + scatter.sum())
-        if gather is None:
+        if space is None:
             return Point(value, np.empty(0), np.empty(0))
         half = cholesky.invert(C)
     cholesky.diagonal(half)[:] /= 2  # now C^-1 = half + half'
 
     alpha, change, unit = alpha[:, 0], noise / (scale * data.weight), unit / scale**0.5
-    traces, by_kernel = map(gather, K.derivatives(half, alpha))
+    traces, by_kernel = map(space.gather, K.derivatives(half, alpha, "lengthscale" in space.tied))
     tangents = np.empty((len(C), len(traces) + 2))
     # The mean's column is scaled to give its exact curvature; its gradient follows apart.
     tangents[:, :-2], tangents[:, -2], tangents[:, -1] = by_kernel, change * alpha, unit * 2**0.5

@@ -80,10 +80,10 @@ class Objective:
 
     def evidence(self, position: Array, derivatives: bool) -> Point | None:
         model, unit = self.space.at(position), self.space.unit
-        gather = self.space.kernels.gather if derivatives else None
+        kernels = self.space.kernels if derivatives else None
         inner = self.resources if len(self.blocks) == 1 else SERIAL
         results = self.resources.map(
-            lambda block: block_evidence(*model, unit, *block, inner, gather), self.blocks
+            lambda block: block_evidence(*model, unit, *block, inner, kernels), self.blocks
         )
         points = [point for point in results if point is not None]
         if len(points) < len(self.blocks):
