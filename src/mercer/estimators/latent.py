@@ -119,4 +119,4 @@ class ProcessModel(CallbackSupportMixin, LatentModel):
 def check_standardize(value: Any) -> bool | None:
     if value not in (None, True, False):
         raise ValueError(f"standardize must be None, True or False, not {value!r}")
-    return value
+    return None if value is None else bool(value)

@@ -5,10 +5,10 @@ from typing import Any, Self
 import numpy as np
 
 from mercer.arrays import Array
+from mercer.engine.resources import reserve
 from mercer.estimators import validation
 from mercer.estimators.latent import LatentModel, check_standardize
 from mercer.inference.latent import ppca
-from mercer.inference.latent.units import Units
 
 
 class PPCA(LatentModel):
@@ -61,20 +61,21 @@ class PPCA(LatentModel):
             raise ValueError(
                 f"{count} components need as many columns, not n_features={Y.shape[1]}"
             )
-        self.units_ = Units.of(Y, check_standardize(self.standardize))
-        self.model_, self.n_iter_ = ppca.fit_raw(Y, self.units_, count, bool(self.dual))
-        self.method_, self.embedding_ = "em" if self.n_iter_ > 1 else "closed", self._latents(Y)
+        standardize = check_standardize(self.standardize)
+        with reserve(self.memory) as resources:
+            found = ppca.fit_raw(Y, standardize, count, bool(self.dual), resources)
+            self.units_, self.model_, self.n_iter_ = found
+            with resources.threaded_blas(Y.size // 5000):
+                self.embedding_ = ppca.project(Y, self.units_, self.model_)
+        self.method_ = "em" if self.n_iter_ > 1 else "closed"
         return self
 
     def transform(self, X: Any) -> Array:
         """Each row's posterior mean latent."""
-        return self._latents(self._rows(X))
+        return ppca.project(self._rows(X), self.units_, self.model_)
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         return self.fit(X).embedding_.copy()
-
-    def _latents(self, Y: Array) -> Array:
-        return np.vstack([*map(self.model_.scores, self.units_.batches(Y))]) * self.model_.stretch
 
     def inverse_transform(self, X: Any, return_std: bool = False) -> Any:
         """The mean row at each latent, and the standard deviation of a row about it."""

@@ -1,16 +1,19 @@
 """Probabilistic PCA (Tipping and Bishop, 1999) and its dual (Lawrence, 2005), on centred rows."""
 
-from typing import Any, NamedTuple
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh
-from sklearn.utils.extmath import randomized_svd
 
 from mercer.arrays import Array, spans
+from mercer.engine.resources import SERIAL, Resources
 from mercer.inference.latent.units import Units
+from mercer.inference.sources import add
 from mercer.linalg import cholesky
 
 DENSE_ORDER, MOST_STEPS, LEAST_NOISE = 1500, 500, 1e-12
+THREADED_WORK = 2 * 10**6
 
 
 class LinearMap(NamedTuple):
@@ -40,8 +43,11 @@ class LinearMap(NamedTuple):
         size = 2**20 // max(Y.shape[1], len(self.W) ** 2 * bool(np.isnan(Y).any()), 1)
         return [Y[rows] for rows in spans(len(Y), size)]
 
+    def gain(self) -> Array:
+        return self.W.T / (np.vecdot(self.W, self.W) + self.noise)
+
     def scores(self, Y: Array) -> Array:
-        gain = self.W.T / (np.vecdot(self.W, self.W) + self.noise)
+        gain = self.gain()
         if not np.isnan(Z := Y @ gain - self.offset @ gain).any():
             return Z
         return np.concatenate([self.infer(part)[0] for part in self.batches(Y)])
@@ -56,24 +62,62 @@ class LinearMap(NamedTuple):
 def fit(Y: Array, q: int, dual: bool = False, tol: float = 1e-6) -> tuple[LinearMap, int]:
     """The model of greatest likelihood, and the steps it took. The dual sees gaps filled."""
     if not np.isnan(np.vdot(Y, Y)):
-        return _closed_form(Y, q, dual), 1
-    model, steps = _with_gaps(Y, _closed_form(np.nan_to_num(Y), q, False), tol)
-    return _closed_form(model.completed(Y), q, True) if dual else model, steps
+        return _of_rows(Y, q, dual), 1
+    model, steps = _with_gaps(Y, _of_rows(np.nan_to_num(Y), q, False), tol)
+    return _of_rows(model.completed(Y), q, True) if dual else model, steps
 
 
-def fit_raw(Y: Array, units: Units, q: int, dual: bool) -> tuple[LinearMap, int]:
-    """Of a tall table with no gaps the scatter is enough, and that needs no copy of the rows."""
-    if Y.shape[1] <= min(len(Y), DENSE_ORDER):
-        scatter: Any = sum(part.T @ part for part in units.batches(Y))
-        if not np.isnan(scatter).any():
-            return _closed_form(cholesky.square_root(scatter).T, q, dual, len(Y)), 1
-    return fit(units.apply(Y), q, dual)
+def fit_raw(
+    Y: Array, standardize: bool | None, q: int, dual: bool, resources: Resources
+) -> tuple[Units, LinearMap, int]:
+    """Of a tall table with no gaps the scatter is enough, and that takes one pass over the rows."""
+    n, d = Y.shape
+    if d <= min(n, DENSE_ORDER):
+        center, scatter = _moments(Y, resources)
+        if not np.isnan(center).any():
+            units = Units.with_moments(Y, center, (scatter.diagonal() / n) ** 0.5, standardize)
+            varies, spread = units.spread > 0, units.spread[units.spread > 0]
+            gram = scatter[varies][:, varies] / np.outer(spread, spread)
+            return units, _closed_form(*_leading(gram, q), gram.trace(), n, dual), 1
+    units = Units.of(Y, standardize)
+    with resources.threaded_blas(Y.size * min(n, d) // 10**6):
+        return units, *fit(units.apply(Y), q, dual)
 
 
-def _closed_form(Y: Array, q: int, dual: bool, rows: int = 0) -> LinearMap:
-    """Y may stand for more `rows` with the same scatter."""
-    n, d, total = rows or len(Y), Y.shape[1], float(np.vdot(Y, Y))
-    squares, V = _principal(Y, q)
+def _moments(Y: Array, resources: Resources) -> tuple[Array, Array]:
+    """The mean and the scatter about it, from sums about a median of some rows."""
+    sample = np.sort(Y[:: len(Y) // 16 + 1], axis=0)
+    origin, size = sample[len(sample) // 2], 2**16 // Y.shape[1] + 1024
+
+    def sums(rows: slice) -> tuple[Array, Array]:
+        part = Y[rows] - origin
+        return np.ones(len(part)) @ part, part.T @ part
+
+    workers = resources if Y.size * Y.shape[1] > THREADED_WORK else SERIAL
+    total, scatter = reduce(add, workers.map(sums, spans(len(Y), size)))
+    scatter -= np.outer(total, total / len(Y))
+    np.maximum(scatter.diagonal(), 0, out=cholesky.diagonal(scatter))
+    return origin + total / len(Y), scatter
+
+
+def project(Y: Array, units: Units, model: LinearMap) -> Array:
+    """The latents of rows in their own units. Only rows with gaps need a standardised copy."""
+    gain, varies = np.zeros((len(units.center), len(model.W))), units.spread > 0
+    gain[varies] = (own := model.gain() * model.stretch) / units.spread[varies, None]
+    Z = Y @ gain
+    Z -= units.center @ gain + model.offset @ own
+    if np.isnan(Z.sum()):
+        return np.vstack([*map(model.scores, units.batches(Y))]) * model.stretch
+    return Z
+
+
+def _of_rows(Y: Array, q: int, dual: bool) -> LinearMap:
+    return _closed_form(*_principal(Y, q), float(np.vdot(Y, Y)), len(Y), dual)
+
+
+def _closed_form(squares: Array, V: Array, total: float, n: int, dual: bool) -> LinearMap:
+    """From the leading squared singular values of n rows, their vectors, and the sum of all."""
+    q, d = V.shape
     samples, dimensions = (d, n) if dual else (n, d)  # the dual is the primal of Y's transpose
     rest = (total - squares.sum()) / max(samples * (dimensions - q), 1)
     noise = max(rest, LEAST_NOISE)
@@ -88,16 +132,25 @@ def _closed_form(Y: Array, q: int, dual: bool, rows: int = 0) -> LinearMap:
 
 def _principal(Y: Array, q: int) -> tuple[Array, Array]:
     """The q largest squared singular values and their right vectors; zeros if there are fewer."""
-    order = min(Y.shape)
-    squares, V, count = np.zeros(q), np.zeros((q, Y.shape[1])), min(q, order)
-    if order > max(DENSE_ORDER, 10 * q):
+    if min(Y.shape) > max(DENSE_ORDER, 10 * q):
+        from sklearn.utils.extmath import randomized_svd
+
         _, singular, V = randomized_svd(Y, q, n_oversamples=20, n_iter=7, random_state=0)
-        squares = singular**2
-    elif count:
-        tall = len(Y) >= Y.shape[1]
-        values, U = eigh(Y.T @ Y if tall else Y @ Y.T, subset_by_index=(order - count, order - 1))
-        squares[:count], U = np.maximum(values[::-1], 0), U[:, ::-1].T
-        V[:count] = U if tall else U @ Y / np.sqrt(squares[:count, None] + 1e-12 * values[-1])
+        return singular**2, _signed(V)
+    if len(Y) >= Y.shape[1]:
+        return _leading(Y.T @ Y, q)
+    squares, U = _leading(Y @ Y.T, q)
+    return squares, _signed(U @ Y / np.sqrt(squares[:, None] + 1e-12 * squares[0] + 1e-300))
+
+
+def _leading(gram: Array, q: int) -> tuple[Array, Array]:
+    order, count = len(gram), min(q, len(gram))
+    squares, V = np.zeros(q), np.zeros((q, order))
+    if order <= 32:  # SciPy's wrapper takes longer than the rest of the pairs
+        values, U = np.linalg.eigh(gram)
+    else:
+        values, U = eigh(gram, subset_by_index=(order - count, order - 1), check_finite=False)
+    squares[:count], V[:count] = np.maximum(values[::-1][:count], 0), U.T[::-1][:count]
     return squares, _signed(V)
 
 

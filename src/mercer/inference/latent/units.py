@@ -1,12 +1,13 @@
 """The origin and the unit in which a latent variable model sees each column."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mercer.arrays import Array, spans
 from mercer.inference.widths import standardises
+from mercer.kernels.radial import NARROW
 from mercer.kernels.summary import Summary
 
 SAMPLED_ROWS = 500
@@ -26,13 +27,19 @@ class Units(NamedTuple):
         else:
             parts = (Y[rows] - center for rows in spans(len(Y), 2**16 // Y.shape[1] + 1))
             spread = np.sqrt(sum(np.einsum("ij,ij->j", part, part) for part in parts) / len(Y))
+        return cls.with_moments(Y, center, spread, standardize)
+
+    @classmethod
+    def with_moments(
+        cls, Y: Array, center: Array, spread: Any, standardize: bool | None
+    ) -> "Units":
         if not (varies := spread > 1e-13 * np.abs(center)).any():
             raise ValueError("no column of X varies")
-        if standardize is None:
+        if standardize is None and len(center) > NARROW:
             sample = Y[:: len(Y) // SAMPLED_ROWS + 1]
             sample = np.where(np.isnan(sample), center, sample)
             standardize = standardises(Summary.of(sample, sample[:, 0], 1.0))
-        if not standardize:
+        if standardize is False:
             spread = np.sqrt(np.mean(spread[varies] ** 2))
         return cls(center, spread * varies)
 
