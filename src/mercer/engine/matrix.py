@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from mercer.arrays import Array, Rows, dense_like, is_dense, require_fit, spans
+from mercer.arrays import Array, Rows, require_fit, spans
 from mercer.engine import device
 from mercer.engine.resources import SERIAL, Resources
 from mercer.engine.tiles import (
     FUSED_VECTORS,
+    Columns,
     FormulaTiles,
     FusedTiles,
     ProfileTiles,
-    RadialTiles,
     choose_tiles,
 )
 from mercer.kernels import Kernel, Radial, Tile
@@ -39,13 +39,14 @@ class KernelMatrix:
         self,
         kernel: Kernel,
         X: Rows,
-        Z: Rows | None = None,
+        Z: Rows | Columns | None = None,
         resources: Resources = SERIAL,
         error: float = 0.0,
         keep: int = 0,
         compiled: bool = False,
     ) -> None:
-        self.kernel, self.X, self.Z = kernel, X, X if Z is None else Z
+        self.columns = Z if isinstance(Z, Columns) else Columns(kernel, X if Z is None else Z)
+        self.kernel, self.X, self.Z = kernel, X, self.columns.rows
         require_fit(X.shape[1:], self.Z.shape[1:])
         self.symmetric = Z is None
         self.shape = (X.shape[0], self.Z.shape[0])
@@ -56,22 +57,21 @@ class KernelMatrix:
 
     @cached_property
     def tiles(self) -> FormulaTiles:
-        if self.error > SINGLE_EPS:
-            tiles = choose_tiles(self.kernel, self.X, self.Z, np.float32, self.compiled)
-            if not isinstance(tiles, RadialTiles):
-                return tiles
-            # Differences lose digits with the rows' distance from the origin, products with its
-            # square, and a cusp in the profile magnifies the second kind.
-            radius = tiles.radius()
-            if isinstance(tiles, FusedTiles):
-                loss = SINGLE_EPS * (1 + radius / 4)
-            else:
-                kernel: Any = self.kernel
-                blur = np.array([8 * SINGLE_EPS * (1 + radius**2)], dtype=float)
-                loss = 1 - kernel.profile(blur, *kernel.shape().values())[0][0]
-            if loss < self.error and 1e-15 < tiles.variance < 1e15:
-                return tiles
-        return choose_tiles(self.kernel, self.X, self.Z, np.float64, self.compiled)
+        kind = choose_tiles(self.X, self.columns, self.compiled)
+        single = self.error > SINGLE_EPS and (kind is FormulaTiles or self._bears_single(kind))
+        return kind(self.X, self.columns, np.float32 if single else np.float64)
+
+    def _bears_single(self, kind: type[FormulaTiles]) -> bool:
+        """Differences lose digits with the rows' distance from the origin, and products with its
+        square. A cusp in the profile magnifies the second kind.
+        """
+        kernel: Any = self.kernel
+        radius = self.columns.scaled(np.float32).radius
+        loss = SINGLE_EPS * (1 + radius / 4)
+        if kind is not FusedTiles:
+            blur = np.float64(8 * SINGLE_EPS * (1 + radius**2))
+            loss = 1 - kernel.profile(blur, *kernel.shape().values())[0]
+        return bool(loss < self.error and 1e-15 < kernel.variance < 1e15)
 
     @cached_property
     def remote(self) -> Any:
@@ -117,7 +117,9 @@ class KernelMatrix:
         return self.kernel.diagonal(self.X)
 
     def rows(self, index: Array) -> Array:
-        return KernelMatrix(self.kernel, self.X[index], self.Z, self.resources, self.error).dense()
+        return KernelMatrix(
+            self.kernel, self.X[index], self.columns, self.resources, self.error
+        ).dense()
 
     def dense(self, lower: bool = False) -> Array:
         """The whole matrix. With `lower`, what lies above the diagonal is arbitrary."""
@@ -149,9 +151,11 @@ class KernelMatrix:
         """K V in float64, for V of shape (m,) or (m, k)."""
         require_fit(len(V), self.shape[1])
         tiles = self.tiles
-        vectors = V.reshape(len(V), -1)
-        scale = np.abs(vectors).max(axis=0, initial=1e-300)  # float32 has a narrow range
-        vectors = np.divide(vectors, scale, out=np.empty(vectors.shape, tiles.dtype))
+        vectors, scale = V.reshape(len(V), -1), 1.0
+        if tiles.dtype == np.float32:  # its range is narrow
+            scale = np.sqrt(np.einsum("ij,ij->j", vectors, vectors, dtype=float)) + 1e-150
+            vectors = np.divide(vectors, scale, out=np.empty(vectors.shape, np.float32))
+        vectors = np.ascontiguousarray(vectors, tiles.dtype)
         if self.device:
             out = self.remote.multiply(slice(None), slice(None), vectors, self.symmetric)
             return (out * scale).reshape(self.shape[0], *V.shape[1:])
@@ -183,7 +187,8 @@ class KernelMatrix:
             K = self._tile(rows, columns)
             own += K @ V[columns]
             mirrored[columns] = K.T @ V[rows]
-        for columns in [rows] if self.symmetric else spans(self.shape[1], tiles.width):
+        width = tiles.width * max(1, tiles.height // (2 * len(own)))  # few rows take long tiles
+        for columns in [rows] if self.symmetric else spans(self.shape[1], width):
             own += self._tile(rows, columns) @ V[columns]
         return own, mirrored
 
@@ -194,7 +199,7 @@ class KernelMatrix:
         K = self.tiles.block(rows, columns)
         # The strips above this one are kept too, so this bounds all that is stored.
         width = (rows.stop + self.tiles.height) / 2 if self.symmetric else self.shape[1]
-        if rows.stop * width * K.itemsize <= self.keep:
+        if rows.stop * width * K.itemsize <= self.keep and not isinstance(self.tiles, FusedTiles):
             self._kept[key] = K
         return K
 
@@ -322,25 +327,3 @@ class KernelMatrix:
 
 def _count(index: Any, size: int) -> int:
     return len(range(size)[index]) if isinstance(index, slice) else len(index)
-
-
-def kernel_sums(
-    kernel: Kernel,
-    X: Rows,
-    fitted: Rows,
-    coefficients: Array,
-    resources: Resources,
-    error: float = 0.0,
-) -> Array:
-    """K(X, fitted) @ coefficients."""
-    batches = query_batches(kernel, X, fitted, resources, error)
-    return np.concatenate([matrix @ coefficients for matrix in batches])
-
-
-def query_batches(
-    kernel: Kernel, X: Rows, fitted: Rows, resources: Resources, error: float
-) -> Iterator[KernelMatrix]:
-    """K(X, fitted), in batches of rows that are dense if the fitted rows are."""
-    size = max(256, resources.memory // (32 * X.shape[1] if is_dense(fitted) else 1))
-    for rows in spans(X.shape[0], size):
-        yield KernelMatrix(kernel, dense_like(X[rows], fitted), fitted, resources, error)

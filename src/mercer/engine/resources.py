@@ -1,7 +1,6 @@
 """The threads, the memory and the device that one call may use."""
 
 import re
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,10 +14,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 import psutil
-import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks)
-from threadpoolctl import ThreadpoolController
 
 from mercer.engine.device import using
+from mercer.engine.threads import blas, pool
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -42,12 +40,16 @@ class Resources:
             yield from map(task, items)
             return
         pending: deque[Future[Result]] = deque()
-        for item in items:
-            pending.append(self.pool.submit(copy_context().run, task, item))
-            if len(pending) > 2 * self.threads:
+        try:
+            for item in items:
+                pending.append(self.pool.submit(copy_context().run, task, item))
+                if len(pending) > 2 * self.threads:
+                    yield pending.popleft().result()
+            while pending:
                 yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        finally:
+            for future in pending:
+                future.cancel()
 
     def run(self, task: Callable[[Item], Any], items: Sequence[Item]) -> None:
         deque(self.map(task, items), maxlen=0)
@@ -65,40 +67,14 @@ class Resources:
         if self.threads == 1 or order < 1200:
             yield
             return
-        with _setting_blas():
-            _blas().limit(limits=self.threads)
+        blas().allow(self.threads)
         try:
             yield
         finally:
-            with _setting_blas():
-                _blas().limit(limits=1)
+            blas().allow(1)
 
 
 SERIAL = Resources()
-
-_lock = threading.Lock()
-_callers = 0  # BLAS has one setting for the process: the first caller sets it, the last restores
-_original: Any = None
-
-
-@cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
-
-
-@contextmanager
-def _setting_blas() -> Iterator[None]:
-    """threadpoolctl lets one thread alone set OpenBLAS, until a `with` of its own ends there.
-
-    Calls in several threads overlap in any order, so an empty one ends each change.
-    """
-    with _lock, _nothing().limit():
-        yield
-
-
-@cache
-def _nothing() -> Any:
-    return _blas().select(user_api="none")
 
 
 @contextmanager
@@ -106,33 +82,20 @@ def reserve(
     memory: float | str | None = None, n_jobs: int | None = None, device: str | None = None
 ) -> Iterator[Resources]:
     """A thread pool, a budget and a device, with BLAS held to one thread until the block ends."""
-    global _callers, _original
     budget = parse_memory(memory)
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}")
-    with _setting_blas():
-        if _callers == 0:
-            _original = _blas().limit(limits=1)
-        _callers += 1
-    pool = None
+    # Once glibc has freed a block this large, it reuses smaller ones and does not fault them in
+    # anew: a third of the time of a small tile.
+    np.empty(THREAD_MEMORY, np.uint8)
+    available = blas().hold()
     try:
-        # Once glibc has freed a block this large, it reuses smaller ones and does not fault them
-        # in anew: a third of the time of a small tile.
-        np.empty(THREAD_MEMORY, np.uint8)
-        # BLAS's own count already reflects the machine, the environment and joblib's limits.
-        available = _original.get_original_num_threads().get("blas") or psutil.cpu_count() or 1
         wanted = available if n_jobs is None else n_jobs if n_jobs > 0 else available + 1 + n_jobs
         threads = max(1, min(wanted, budget // (2 * THREAD_MEMORY)))
-        pool = ThreadPoolExecutor(threads, "mercer") if threads > 1 else None
         with using(device, budget):
-            yield Resources(budget, threads, pool)
+            yield Resources(budget, threads, pool(threads) if threads > 1 else None)
     finally:
-        if pool is not None:
-            pool.shutdown(cancel_futures=True)
-        with _setting_blas():
-            _callers -= 1
-            if _callers == 0:
-                _original.restore_original_limits()
+        blas().release()
 
 
 def parse_memory(memory: float | str | None) -> int:

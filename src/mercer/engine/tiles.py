@@ -1,7 +1,7 @@
 """The ways to compute a tile: by a kernel's own formula, or by loops fused with its profile."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,11 +12,40 @@ from mercer.kernels.radial import COMPILED_ENTRIES, NARROW
 FUSED_VECTORS = 4  # beyond this a matrix product on the stored tile wins
 
 
+class Scaled(NamedTuple):
+    """Rows in a radial kernel's length scales."""
+
+    origin: Array | None
+    rows: Rows
+    norms: Array  # squared
+    radius: float  # the usual distance of a row from the origin
+
+
+class Columns:
+    """The rows that a matrix's columns stand for. Matrices that share it scale them once."""
+
+    def __init__(self, kernel: Kernel, rows: Rows) -> None:
+        self.kernel, self.rows = kernel, rows
+        self._scaled: dict[Any, Scaled] = {}
+
+    def scaled(self, dtype: Any) -> Scaled:
+        if dtype not in self._scaled:
+            kernel: Any = self.kernel
+            origin = kernel.origin(chosen := kernel.select(self.rows))
+            norms = squared_norms(rows := kernel.scaled(chosen, origin, dtype))
+            radius = (float(norms.sum(dtype=float)) / len(norms)) ** 0.5
+            self._scaled[dtype] = Scaled(origin, rows, norms, radius)
+        return self._scaled[dtype]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.kernel, self.rows)
+
+
 class FormulaTiles:
     """Any kernel on any rows. Formulas work in float64."""
 
-    def __init__(self, kernel: Kernel, X: Rows, Z: Rows, dtype: Any) -> None:
-        self.kernel, self.X, self.Z, self.dtype = kernel, X, Z, dtype
+    def __init__(self, X: Rows, columns: Columns, dtype: Any) -> None:
+        self.kernel, self.X, self.Z, self.dtype = columns.kernel, X, columns.rows, dtype
         # Slicing and scaling are paid per row, so wide or sparse rows want larger tiles.
         self.height, self.width = (128, 512) if X.shape[1] <= NARROW else (512, 512)
 
@@ -45,23 +74,17 @@ class RadialTiles(FormulaTiles):
 
     kernel: Any
 
-    def __init__(self, kernel: Radial, X: Rows, Z: Rows, dtype: Any) -> None:
-        from mercer.kernels.loops import loops
-
-        super().__init__(kernel, X, Z, dtype)
-        self.loops, self.variance = loops(kernel.profile), dtype(kernel.variance)
+    def __init__(self, X: Rows, columns: Columns, dtype: Any) -> None:
+        super().__init__(X, columns, dtype)
+        kernel = self.kernel
+        self.loops, self.variance = kernel.loops(), dtype(kernel.variance)
         self.shape = tuple(dtype(value) for value in kernel.shape().values())
-        chosen = kernel.select(Z)
-        self.A, self.B = kernel.scaled(chosen if X is Z else kernel.select(X), chosen, dtype)
+        origin, self.B, self._norms, self.radius = columns.scaled(dtype)
+        self.A = self.B if X is self.Z else kernel.scaled(kernel.select(X), origin, dtype)
 
     @cached_property
     def norms(self) -> tuple[Array, Array]:
-        norms = squared_norms(self.B)
-        return norms if self.A is self.B else squared_norms(self.A), norms
-
-    def radius(self) -> float:
-        """The usual distance of a row from the origin."""
-        return float(self.norms[1].mean(dtype=float)) ** 0.5
+        return self._norms if self.A is self.B else squared_norms(self.A), self._norms
 
     def block(self, rows: Any, columns: Any) -> Array:
         own, other = self.norms
@@ -79,10 +102,10 @@ class RadialTiles(FormulaTiles):
 class SparseTiles(RadialTiles):
     """The same on many sparse columns: compiled inner products, then the profile."""
 
-    def __init__(self, kernel: Radial, X: Rows, Z: Rows, dtype: Any) -> None:
+    def __init__(self, X: Rows, columns: Columns, dtype: Any) -> None:
         from mercer.kernels.sparse_loops import compressed, products
 
-        super().__init__(kernel, compressed(X) if is_dense(X) else X, Z, dtype)
+        super().__init__(compressed(X) if is_dense(X) else X, columns, dtype)
         self.height, self.width, self._products = 1024, 256, products
 
     def products(self, rows: Any, columns: Any) -> Array:
@@ -92,8 +115,8 @@ class SparseTiles(RadialTiles):
 class ProfileTiles(RadialTiles):
     """The same on many dense columns: a matrix product, then the profile."""
 
-    def __init__(self, kernel: Radial, X: Rows, Z: Rows, dtype: Any) -> None:
-        super().__init__(kernel, X, Z, dtype)
+    def __init__(self, X: Rows, columns: Columns, dtype: Any) -> None:
+        super().__init__(X, columns, dtype)
         self.height = self.width = 1024 if dtype == np.float32 else 512
 
     def sloped(self, A: Array, B: Array) -> tuple[Array, Array]:
@@ -142,8 +165,8 @@ class ProfileTiles(RadialTiles):
 class FusedTiles(ProfileTiles):
     """A compiled radial kernel on few columns: differences and profile in one loop."""
 
-    def __init__(self, kernel: Radial, X: Rows, Z: Rows, dtype: Any) -> None:
-        super().__init__(kernel, X, Z, dtype)
+    def __init__(self, X: Rows, columns: Columns, dtype: Any) -> None:
+        super().__init__(X, columns, dtype)
         self.height, self.width = (512, 256) if len(self.A) > 8000 else (256, 512)
 
     def block(self, rows: Any, columns: Any) -> Array:
@@ -179,14 +202,15 @@ class FusedTiles(ProfileTiles):
         return self.variance * KV.T, self.variance * KU.T
 
 
-def choose_tiles(kernel: Kernel, X: Rows, Z: Rows, dtype: Any, compiled: bool) -> FormulaTiles:
-    # Z alone decides, so that a row's values do not depend on the rows that come with it.
+def choose_tiles(X: Rows, columns: Columns, compiled: bool) -> type[FormulaTiles]:
+    # The columns alone decide, so that a row's values do not depend on the rows that come with it.
+    kernel, Z = columns.kernel, columns.rows
     compiled = compiled or Z.shape[0] ** 2 >= COMPILED_ENTRIES
     if isinstance(kernel, Radial) and kernel.compiled and compiled:
         if len(kernel.columns or range(Z.shape[1])) <= NARROW:
-            return FusedTiles(kernel, X, Z, dtype)
+            return FusedTiles
         if not is_dense(Z):
-            return SparseTiles(kernel, X, Z, dtype)
+            return SparseTiles
         if is_dense(X):
-            return ProfileTiles(kernel, X, Z, dtype)
-    return FormulaTiles(kernel, X, Z, dtype)
+            return ProfileTiles
+    return FormulaTiles

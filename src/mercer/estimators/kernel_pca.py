@@ -9,7 +9,7 @@ from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.utils.validation import check_is_fitted
 
 from mercer.arrays import Array, densified
-from mercer.engine.resources import reserve
+from mercer.engine.resources import Resources, reserve
 from mercer.estimators import lazy, validation
 from mercer.estimators.reporting import Reporter, warn_if_short
 from mercer.inference import widths
@@ -174,18 +174,16 @@ class KernelPCA(
             validation.check_positive(self.tau, "tau"),
             self.mu and validation.check_positive(self.mu, "mu"),
         )
-        tol = validation.check_fraction(self.tol, "tol") if self.tol != 0 else 0.0
-        most, seed = (
-            validation.check_count(self.max_iter, "max_iter"),
-            validation.check_seed(self.random_state),
-        )
         kernel = validation.check_kernel(self.kernel, RBF())
         with reserve(self.memory, self.n_jobs, self.device) as resources:
             X, report = densified(X, resources.memory), Reporter(self, given, None)
-            kernel = widths.resolve(kernel, X, getattr(self, "feature_names_in_", None), seed)
+            settings, names = (
+                self._settings(resources, report),
+                getattr(self, "feature_names_in_", None),
+            )
+            kernel = widths.resolve(kernel, X, names, settings.seed)
             if isinstance(kernel, Radial) and _is_large_and_single(given):
                 X = X.astype(np.float32)  # it loses nothing, and the kernel widens each tile
-            settings = Settings(resources, report, seed, tol, most)
             found = pca.fit(kernel, X, count, solver, gains, bool(self.track_error), settings)
         model, Z = found.components, found.projections
         if model.X is X and validation.may_alias(X, given):
@@ -200,7 +198,7 @@ class KernelPCA(
         )
         self.errors_ = np.array(found.run.errors if found.run else [])
         self.excess_errors_ = self.errors_ / (found.least_error or np.nan) - 1
-        warn_if_short("residual", found.reached * (tol > 0), tol, stacklevel=4)
+        warn_if_short("residual", found.reached * (settings.tol > 0), settings.tol, stacklevel=4)
         report.finish()
         return Z
 
@@ -208,19 +206,22 @@ class KernelPCA(
         if self.solver != "auto":
             raise ValueError('on Dask the components come from landmarks: use solver="auto"')
         count = validation.check_count(self.n_components, "n_components")
-        rank, seed = (
-            validation.check_count(self.n_landmarks, "n_landmarks"),
-            validation.check_seed(self.random_state),
-        )
+        rank = validation.check_count(self.n_landmarks, "n_landmarks")
         kernel, source = validation.check_kernel(self.kernel, RBF()), lazy.unlabelled_rows(self, X)
-        with reserve(self.memory, self.n_jobs, self.device):
+        with reserve(self.memory, self.n_jobs, self.device) as resources:
             report, names = Reporter(self, X, None), getattr(self, "feature_names_in_", None)
             report("solving", f"{source.rows:,} rows")
-            self.components_ = landmarks.on_source(kernel, source, count, rank, names, seed)
+            settings = self._settings(resources, report)
+            self.components_ = landmarks.on_source(kernel, source, count, rank, names, settings)
         self.solver_ = self.method_ = "landmarks"
         self.n_iter_ = 1
         report.finish()
         return self.transform(X)
+
+    def _settings(self, resources: Resources, report: Reporter) -> Settings:
+        tol = validation.check_fraction(self.tol, "tol") if self.tol != 0 else 0.0
+        most = validation.check_count(self.max_iter, "max_iter")
+        return Settings(resources, report, validation.check_seed(self.random_state), tol, most)
 
     def _on_every_row(self, name: str) -> Components:
         check_is_fitted(self)

@@ -45,7 +45,7 @@ def check_rows(estimator: Any, X: Any, reset: bool, gaps: bool = False) -> Rows:
 def check_dense_rows(estimator: Any, X: Any, reset: bool, gaps: bool = False) -> Array:
     """For models that hold every cell. To learn from, a column needs a value."""
     if not reset:
-        check_is_fitted(estimator)
+        check_fitted(estimator)
     X = check_rows(estimator, X, reset, gaps)
     if sparse.issparse(X):
         budget = Resources(parse_memory(estimator.memory))
@@ -75,8 +75,14 @@ def may_alias(X: Rows, given: Any) -> bool:
     return not sparse.issparse(given)
 
 
+def check_fitted(estimator: Any) -> None:
+    """scikit-learn's check takes a fifth of one prediction, so it only words the error."""
+    if not estimator.__sklearn_is_fitted__():
+        check_is_fitted(estimator)
+
+
 def check_queries(estimator: Any, X: Any) -> Rows:
-    check_is_fitted(estimator)
+    check_fitted(estimator)
     return check_rows(estimator, X, reset=False)
 
 
@@ -245,7 +251,8 @@ def _is_plain(values: Any, dimensions: int) -> bool:
 
 def _require_finite(values: Rows, name: str, columns: Any = None, gaps: bool = False) -> None:
     stored = values.data if sparse.issparse(values) else values
-    if stored.size == 0 or -LARGEST < stored.min() <= stored.max() < LARGEST:
+    axes = "ij"[: stored.ndim]
+    if np.einsum(f"{axes},{axes}->", stored, stored) < LARGEST**2:  # one pass, and no copy
         return
     usable = (np.abs(stored) < LARGEST) | (gaps & np.isnan(stored))
     if usable.all():

@@ -36,16 +36,22 @@ class Radial(Scaled):
     def shape(self) -> dict[str, float]:
         return {name: getattr(self, name) for name in self.learned if name not in Radial.learned}
 
+    def loops(self) -> Any:
+        """The compiled loops of its profile. The first call loads Numba."""
+        from mercer.kernels.loops import loops
+
+        return loops(self.profile)
+
     def formula(self, X: Rows, Z: Rows) -> Tile:
-        A, B = self.scaled(X, Z)
+        origin = self.origin(Z) if X.shape[1] <= NARROW or is_dense(X) else None
+        B = self.scaled(Z, origin)
+        A = B if X is Z else self.scaled(X, origin)
         shape = self.shape()
         narrow = is_dense(A) and A.shape[1] <= NARROW
         large = isinstance(A, np.ndarray) and len(A) * B.shape[0] >= COMPILED_ENTRIES
         if narrow and large and self.compiled and not shape:
-            from mercer.kernels.loops import loops
-
             K, slope, changes = np.empty((len(A), len(B))), np.empty((len(A), len(B))), []
-            loops(self.profile).fill(A, B, self.variance, (), K, slope)
+            self.loops().fill(A, B, self.variance, (), K, slope)
         else:
             r2 = squared_distances(A, B)
             values = self.profile(r2, *shape.values())
@@ -74,22 +80,21 @@ class Radial(Scaled):
 
         return Tile(K, parameters, inputs)
 
-    def scaled(self, X: Rows, Z: Rows, dtype: Any = float) -> tuple[Rows, Rows]:
-        """Both in length scales, and if dense from an origin among Z, so that no digit is lost."""
+    def origin(self, Z: Rows) -> Array | None:
+        """A point among the rows, from which no digit is lost. Wide sparse rows stay sparse."""
+        if Z.shape[1] > NARROW and not is_dense(Z):
+            return None
+        return dense(Z[:16]).astype(float, copy=False).sum(axis=0) / min(Z.shape[0], 16)
+
+    def scaled(self, X: Rows, origin: Array | None, dtype: Any = float) -> Rows:
+        """In length scales."""
         factor = 1 / self.lengthscale
-        if X.shape[1] > NARROW and not (is_dense(X) and is_dense(Z)):
-            B = scale_columns(Z, factor, dtype)
-            return B if X is Z else scale_columns(X, factor, dtype), B
-        origin = dense(Z[:16]).astype(float, copy=False).sum(axis=0) / min(Z.shape[0], 16)
-
-        def moved(rows: Rows) -> Array:
-            out = np.empty(rows.shape, dtype, like=origin)
-            for part in spans(len(out), 2**17 // out.shape[1] + 1):  # no large temporary
-                np.multiply(dense(rows[part]) - origin, factor, out=out[part])
-            return out
-
-        B = moved(Z)
-        return B if X is Z else moved(X), B
+        if origin is None:
+            return scale_columns(X, factor, dtype)
+        out = np.empty(X.shape, dtype, like=origin)
+        for part in spans(len(out), 2**16 // out.shape[1] + 1):  # the temporary stays in the cache
+            np.multiply(dense(X[part]) - origin, factor, out=out[part])
+        return out
 
     def diagonal(self, X: Rows) -> Array:
         peak = self.profile(np.zeros(1), *self.shape().values())[0][0]

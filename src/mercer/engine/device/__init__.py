@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
@@ -26,13 +26,15 @@ def on_host(array: Any) -> Any:
     return array.to_host() if hasattr(array, "to_host") else array
 
 
-@contextmanager
-def using(name: Any, budget: int) -> Iterator[None]:
+def using(name: Any, budget: int) -> AbstractContextManager[None]:
     """None and "cpu" are NumPy and Numba."""
     if name is None or name == "cpu":
-        with _set(None):
-            yield
-        return
+        return _set(None) if current() else nullcontext()
+    return _opened(name, budget)
+
+
+@contextmanager
+def _opened(name: Any, budget: int) -> Iterator[None]:
     if not isinstance(name, str) or not re.fullmatch(r"cuda(:\d+)?|torch:cpu", name):
         raise ValueError(
             f'device must be "cpu", "cuda", "cuda:1" and so on, or "torch:cpu", not {name!r}'

@@ -1,8 +1,9 @@
 """Large classification: the mode of the softmax model, calibrated on held-out rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -11,11 +12,12 @@ from mercer.arrays import Array, Rows, dense_like, spans
 from mercer.engine.matrix import KernelMatrix
 from mercer.engine.neighbours import Neighbours
 from mercer.engine.partition import cluster, local_blocks, overlapping_cells
+from mercer.engine.queries import FittedRows
 from mercer.engine.resources import Resources
 from mercer.inference import kriging
 from mercer.inference.classification import held_out
 from mercer.inference.classification.labelled import Labelled
-from mercer.inference.classification.posterior import ClassPosterior, Task, over_queries
+from mercer.inference.classification.posterior import ClassPosterior, Task
 from mercer.inference.classification.working_set import WorkingSet, capacity
 from mercer.kernels import Kernel
 from mercer.likelihoods.softmax import per_class
@@ -36,42 +38,48 @@ class Expert(NamedTuple):
     coefficients: Array  # (n, latents)
     sites: Array  # the log likelihood's curvature, likewise
 
-    def moments(self, kernel: Kernel, X: Rows, resources: Resources) -> Array:
+
+class Cell(FittedRows):
+    """An expert, ready to predict."""
+
+    def __init__(self, kernel: Kernel, expert: Expert) -> None:
+        super().__init__(kernel, expert.X)
+        self.expert, self.scale = expert, 1 / np.sqrt(np.maximum(kernel.diagonal(expert.X), 1e-300))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cell, (self.kernel, self.expert)
+
+    def moments(self, X: Rows, resources: Resources) -> Array:
         """The mean, and in a last column the variance that the nearest row leaves."""
-        K = KernelMatrix(kernel, X, self.X)
-        scale = 1 / np.sqrt(np.maximum(kernel.diagonal(self.X), 1e-300))
-        out = np.empty((X.shape[0], self.coefficients.shape[1] + 1))
-        panels = K.panels() if K.device else spans(len(scale), 1024)
 
-        def write(rows: slice) -> None:
+        def predict(K: KernelMatrix) -> Array:
             mean, nearest = 0.0, 0.0
-            for columns in panels:
-                tile = K.block(rows, columns)
-                mean += tile @ self.coefficients[columns]
-                tile *= scale[columns]
+            for columns in K.panels() if K.device else spans(K.shape[1], 2**18 // K.shape[0] + 256):
+                tile = K.block(slice(None), columns)
+                mean += tile @ self.expert.coefficients[columns]
+                tile *= self.scale[columns]
                 nearest = np.maximum(nearest, tile.max(axis=1))
-            out[rows, :-1] = mean
-            out[rows, -1] = np.maximum(kernel.diagonal(X[rows]) - nearest**2, 0)
+            return np.column_stack([mean, np.maximum(K.diagonal() - nearest**2, 0)])
 
-        resources.run(write, spans(len(out), K.tiles.height // 2))
-        return out
+        return self.over(predict, X, resources, 2048)
 
-    def variance(self, kernel: Kernel, X: Rows, resources: Resources) -> Array:
+    def variance(self, X: Rows, resources: Resources) -> Array:
         """Laplace's, given each query's nearest rows alone, which can only overstate it."""
-        index, count = Neighbours(kernel.coordinates(self.X)), min(NEIGHBOURS, len(self.sites))
-        noise, nothing = 1 / np.maximum(self.sites, 1e-12), np.empty((len(self.sites), 0))
+        kernel, sites = self.kernel, self.expert.sites
+        index, count = Neighbours(kernel.coordinates(self.rows)), min(NEIGHBOURS, len(sites))
+        noise, nothing = 1 / np.maximum(sites, 1e-12), np.empty((len(sites), 0))
 
-        def predict(queries: Rows) -> Array:
-            nearest = index.query(kernel.coordinates(queries), count)
+        def predict(K: KernelMatrix) -> Array:
+            nearest = index.query(kernel.coordinates(K.X), count)
             out = np.empty((len(nearest), noise.shape[1]))
             for rows in spans(len(nearest), kriging.batch_size(count, X.shape[1])):
                 found = kriging.condition_each(
-                    kernel, self.X, nothing, noise, queries[rows], nearest[rows]
+                    kernel, self.rows, nothing, noise, K.X[rows], nearest[rows]
                 )
                 out[rows] = np.column_stack([each.variance() for each in found])
             return out
 
-        return over_queries(predict, X, self.X, len(noise), resources)
+        return self.over(predict, X, resources, len(noise))
 
 
 @dataclass(frozen=True)
@@ -83,28 +91,39 @@ class IterativeClasses(ClassPosterior):
     objective: float
     reached: float  # to compare with tol
 
-    def _by_cell(self, name: str, X: Rows, width: int, resources: Resources) -> Array:
-        out, nearest = (
-            np.empty((X.shape[0], width)),
-            Neighbours(self.kernel.coordinates(self.centres)),
-        )
-        for rows in spans(len(out), max(64, min(2**15, resources.memory // (64 * X.shape[1])))):
-            batch, results = dense_like(X[rows], self.experts[0].X), out[rows]
-            cells = nearest.query(self.kernel.coordinates(batch), 1)[:, 0]
-            for cell in np.unique(cells):
-                own = np.flatnonzero(cells == cell)
-                results[own] = getattr(self.experts[cell], name)(self.kernel, batch[own], resources)
-        return out
+    @cached_property
+    def cells(self) -> list[Cell]:
+        return [Cell(self.kernel, expert) for expert in self.experts]
+
+    @cached_property
+    def nearest(self) -> Neighbours:
+        return Neighbours(self.kernel.coordinates(self.centres))
+
+    def _by_cell(
+        self, task: Callable[[Cell, Rows, Resources], Array], X: Rows, resources: Resources
+    ) -> Array:
+        if len(self.cells) == 1:
+            return task(self.cells[0], X, resources)
+        found = []
+        for rows in spans(X.shape[0], max(64, min(2**15, resources.memory // (64 * X.shape[1])))):
+            batch = dense_like(X[rows], self.experts[0].X)
+            places = self.nearest.query(self.kernel.coordinates(batch), 1)[:, 0]
+            parts = [
+                task(self.cells[place], batch[np.flatnonzero(places == place)], resources)
+                for place in np.unique(places)
+            ]
+            found.append(np.vstack(parts)[np.argsort(np.argsort(places, kind="stable"))])
+        return np.vstack(found)
 
     def moments(self, X: Rows, resources: Resources) -> tuple[Array, Array]:
-        found = self._by_cell("moments", X, len(self.mean) + 1, resources)
+        found = self._by_cell(Cell.moments, X, resources)
         return self.mean + found[:, :-1], found[:, -1]
 
     def latent(self, X: Rows, resources: Resources) -> Array:
         return self.moments(X, resources)[0]
 
     def variance(self, X: Rows, resources: Resources) -> Array:
-        return self._by_cell("variance", X, len(self.mean), resources)
+        return self._by_cell(Cell.variance, X, resources)
 
     def probabilities(self, X: Rows, resources: Resources) -> Array:
         tempered = _temper(*self.moments(X, resources), self.usual)
@@ -162,7 +181,9 @@ def fit(task: Task, kernel: Kernel, pilot: WorkingSet | None) -> IterativeClasse
         seen = int(np.searchsorted(rows, unheld))
         _grow(solver, seen or len(rows))
         if 0 < seen < len(rows):
-            found.append(_expert(solver).moments(kernel, solver.data.X[seen:], task.resources))
+            found.append(
+                Cell(kernel, _expert(solver)).moments(solver.data.X[seen:], task.resources)
+            )
             checked.append(rows[seen:])
         solver.extend(len(rows), task.options.tol, last=True)
         experts.append(_expert(solver))

@@ -1,20 +1,18 @@
 """What every classification method takes and returns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mercer.arrays import Array, Rows, dense_like, is_dense, spans
+from mercer.arrays import Array, Rows
 from mercer.engine.resources import Resources
 from mercer.inference.classification.labelled import Labelled
 from mercer.inference.progress import Report
 from mercer.kernels import Kernel
 from mercer.likelihoods import softmax
 from mercer.likelihoods.links import LINKS
-
-QUERY_ROWS = 512
 
 
 class Options(NamedTuple):
@@ -79,12 +77,3 @@ def prior_mean(totals: Array, options: Options) -> Array:
         shares = np.clip(totals[1:] / totals.sum(), 1e-12, 1 - 1e-12)
         return LINKS[options.link].inverse(shares)
     return np.log(totals) - np.log(totals).mean()
-
-
-def over_queries(
-    task: Callable[[Rows], Array], X: Rows, like: Rows, numbers: int, resources: Resources
-) -> Array:
-    """Join the results for batches of rows, dense if `like` is. A row needs this many `numbers`."""
-    size = resources.memory // (32 * resources.threads * (numbers + like.shape[1] * is_dense(like)))
-    parts = spans(X.shape[0], max(8, min(size, QUERY_ROWS)))
-    return np.concatenate(list(resources.map(lambda rows: task(dense_like(X[rows], like)), parts)))

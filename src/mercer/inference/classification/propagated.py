@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mercer.arrays import Array, Rows, dense_like, densified
-from mercer.engine.matrix import kernel_sums
+from mercer.engine.queries import FittedRows
 from mercer.engine.resources import Resources
 from mercer.inference.classification.labelled import Labelled
 from mercer.inference.classification.learning import Search, learn, summarise
@@ -43,12 +43,16 @@ class PropagatedClasses(ClassPosterior):
     def basis(self) -> Basis:
         return Basis.of(self.kernel, self.Z)
 
+    @cached_property
+    def fitted(self) -> FittedRows:
+        return FittedRows(self.kernel, self.Z)
+
     def evidence(self, resources: Resources) -> float:
         return self.log_evidence
 
     def latent(self, X: Rows, resources: Resources) -> Array:
         alpha = (self.weights.mean @ self.basis.W).T
-        sums = kernel_sums(self.kernel, X, self.Z, alpha, resources)
+        sums = self.fitted.sums(X, alpha, resources)
         return (self.mean + sums) / self.temperature
 
     def variance(self, X: Rows, resources: Resources) -> Array:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from mercer.arrays import Array, Rows, stack_rows
-from mercer.engine.matrix import KernelMatrix
 from mercer.engine.partition import cluster
+from mercer.engine.queries import FittedRows
 from mercer.engine.resources import Resources
 from mercer.inference.classification import gains
 from mercer.inference.classification.ascent import Ascent, State
 from mercer.inference.classification.learning import Fit, Search
-from mercer.inference.classification.posterior import ClassPosterior, Task, over_queries
+from mercer.inference.classification.posterior import ClassPosterior, Task
 from mercer.inference.classification.sparse_forms import (
     SINGLE_ENTRIES,
     SPARSE_FORMS,
@@ -40,22 +40,25 @@ class SparseClasses(ClassPosterior):
     def basis(self) -> Basis:
         return Basis.of(self.kernel, self.Z, self.nystroem)
 
+    @cached_property
+    def fitted(self) -> FittedRows:
+        return FittedRows(self.kernel, self.Z)
+
     def evidence(self, resources: Resources) -> float:
         return self.log_evidence
 
     def latent(self, X: Rows, resources: Resources) -> Array:
         alpha = self.basis.whitener.T @ self.coefficients
-        return self.mean + KernelMatrix(self.kernel, X, self.Z, resources) @ alpha
+        return self.mean + self.fitted.sums(X, alpha, resources)
 
     def variance(self, X: Rows, resources: Resources) -> Array:
         basis, form = self.basis, SPARSE_FORMS[self.form]
         numbers = len(self.mean) * self.whitener.shape[1]
-        return over_queries(
-            lambda rows: form.predict(self.whitener, *basis.features(rows)),
+        return self.fitted.over(
+            lambda matrix: form.predict(self.whitener, *basis.features(matrix.X)),
             X,
-            self.Z,
-            numbers,
             resources,
+            numbers,
         )
 
 

@@ -1,12 +1,14 @@
 """The dense variational multinomial logit model (Chai, 2012), and Laplace's for two classes."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from mercer.arrays import Array, Rows
 from mercer.engine.matrix import KernelMatrix
+from mercer.engine.queries import FittedRows
 from mercer.engine.resources import SERIAL, Resources
 from mercer.inference.classification import laplace
 from mercer.inference.classification.ascent import Ascent, State
@@ -14,7 +16,7 @@ from mercer.inference.classification.forms import FORMS, Dense, Full, single_err
 from mercer.inference.classification.labelled import Labelled
 from mercer.inference.classification.learning import Fit, Search
 from mercer.inference.classification.pairs import THREADED_ROWS, Block
-from mercer.inference.classification.posterior import ClassPosterior, Task, over_queries
+from mercer.inference.classification.posterior import ClassPosterior, Task
 from mercer.kernels import Kernel
 from mercer.likelihoods import softmax
 from mercer.likelihoods.links import LINKS
@@ -46,22 +48,25 @@ class DenseClasses(ClassPosterior):
             )
         return vars(self)["_covariance"]
 
+    @cached_property
+    def fitted(self) -> FittedRows:
+        return FittedRows(self.kernel, self.data.X)
+
     def evidence(self, resources: Resources) -> float:
         return self.log_evidence
 
     def latent(self, X: Rows, resources: Resources) -> Array:
-        latent = KernelMatrix(self.kernel, X, self.data.X, resources) @ self.coefficients
+        latent = self.fitted.sums(X, self.coefficients, resources)
         between = self.class_covariance
         return self.mean + (latent if between is None else latent @ between)
 
     def variance(self, X: Rows, resources: Resources) -> Array:
         form = self.covariance(resources)
 
-        def predict(rows: Rows) -> Array:
-            cross = KernelMatrix(self.kernel, rows, self.data.X).dense()
-            return form.predict(cross, self.kernel.diagonal(rows))
+        def predict(matrix: KernelMatrix) -> Array:
+            return form.predict(matrix.dense(), matrix.diagonal())
 
-        return over_queries(predict, X, self.data.X, self.sites.size, resources)
+        return self.fitted.over(predict, X, resources, self.sites.size)
 
     def probabilities(self, X: Rows, resources: Resources) -> Array:
         mean, variance = self.latent(X, resources) / self.temperature, self.variance(X, resources)

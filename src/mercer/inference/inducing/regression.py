@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mercer.arrays import Array, Rows, dense_like
-from mercer.engine.matrix import KernelMatrix, kernel_sums
+from mercer.engine.matrix import KernelMatrix
+from mercer.engine.queries import FittedRows
 from mercer.engine.resources import Resources
 from mercer.inference.inducing import bound, learning
 from mercer.inference.inducing.basis import Basis, pivots, require_room
@@ -53,6 +54,14 @@ class InducingRegression:
         return Basis.of(self.kernel, self.Z)
 
     @cached_property
+    def fitted(self) -> FittedRows:
+        return FittedRows(self.kernel, self.Z)
+
+    @cached_property
+    def alpha(self) -> Array:
+        return self.basis.W.T @ self.solved[0].mean[:, None]
+
+    @cached_property
     def solved(self) -> tuple[Site, float]:
         return Sums(self.site, self.constant).solved()
 
@@ -68,8 +77,7 @@ class InducingRegression:
         return rows >= settling_rows(self.kernel)
 
     def mean(self, X: Rows, resources: Resources) -> Array:
-        alpha = self.basis.W.T @ self.solved[0].mean
-        return kernel_sums(self.kernel, X, self.Z, alpha[:, None], resources) + self.prior_mean
+        return self.fitted.sums(X, self.alpha, resources) + self.prior_mean
 
     def moments(self, X: Rows, latent: bool, resources: Resources) -> tuple[Array, Array]:
         mean = self.mean(X, resources)

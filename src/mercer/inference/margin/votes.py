@@ -1,11 +1,13 @@
 """The record of a fitted SVM, and its one-against-one votes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from mercer.arrays import Array, Rows, spans
-from mercer.engine.matrix import KernelMatrix, kernel_sums, query_batches
+from mercer.arrays import Array, Rows
+from mercer.engine.matrix import KernelMatrix
+from mercer.engine.queries import FittedRows
 from mercer.engine.resources import Resources
 from mercer.kernels import Kernel
 
@@ -21,29 +23,22 @@ class Votes:
     intercepts: Array  # (classes, classes), in favour of the row's class
     error: float  # that a kernel value may have
 
+    @cached_property
+    def fitted(self) -> FittedRows:
+        return FittedRows(self.kernel, self.X)
+
     def scores(self, X: Rows, resources: Resources) -> Array:
         """The second of two classes' margin; else each class's votes, and margins to break ties."""
         classes, vectors = len(self.intercepts), len(self.alpha)
         error = self.error if vectors > FEW_VECTORS else 0.0
         if classes == 2:
             signed = self.alpha[:, 0] - self.alpha[:, 1]
-            sums = kernel_sums(self.kernel, X, self.X, signed, resources, error)
-            return sums + self.intercepts[1, 0]
-        row_bytes = 32 * resources.threads * (vectors + classes**2)
-        height = max(1, min(resources.memory // row_bytes, max(256, 2**19 // vectors)))
+            return self.fitted.sums(X, signed, resources, error) + self.intercepts[1, 0]
+        return self.fitted.over(self._tally, X, resources, vectors + classes**2, error)
 
-        def tallies(matrix: KernelMatrix) -> Array:
-            alpha = self.alpha.astype(matrix.tiles.dtype)
-            found = matrix.resources.map(
-                lambda strip: self._tally(matrix.block(strip, slice(None)), alpha),
-                spans(matrix.shape[0], height),
-            )
-            return np.concatenate(list(found))
-
-        batches = query_batches(self.kernel, X, self.X, resources, error)
-        return np.concatenate([tallies(matrix) for matrix in batches])
-
-    def _tally(self, K: Array, alpha: Array) -> Array:
+    def _tally(self, matrix: KernelMatrix) -> Array:
+        K = matrix.block(slice(None), slice(None))
+        alpha = self.alpha.astype(K.dtype)
         pulls = np.empty((len(self.intercepts), len(K), len(self.intercepts)), K.dtype)
         for pull, start, stop in zip(pulls, self.starts[:-1], self.starts[1:], strict=True):
             np.matmul(K[:, start:stop], alpha[start:stop], out=pull)

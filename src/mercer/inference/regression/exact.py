@@ -1,12 +1,12 @@
 """Exact regression by Cholesky factorisation (Rasmussen and Williams, 2006, algorithm 2.1)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mercer.arrays import Array, Rows, spans
+from mercer.arrays import Array, Rows
 from mercer.engine.matrix import KernelMatrix
-from mercer.engine.resources import Resources
+from mercer.engine.resources import LEAST_MEMORY, Resources
 from mercer.inference.regression.evidence import gaussian_evidence
 from mercer.inference.regression.posterior import (
     Posterior,
@@ -33,21 +33,19 @@ class ExactPosterior(Posterior):
         return vars(self)["_whitener"]
 
     def mean(self, X: Rows, resources: Resources) -> Array:
-        return KernelMatrix(self.problem.kernel, X, self.problem.data.X, resources) @ self.alpha
+        return self.problem.fitted.sums(X, self.alpha, resources)
 
     def moments(self, X: Rows, resources: Resources) -> tuple[Array, Array]:
-        kernel, W = self.problem.kernel, self.whitener(resources)
+        W = self.whitener(resources)
 
-        def predict(rows: slice) -> tuple[Array, Array]:
-            cross = KernelMatrix(kernel, X[rows], self.problem.data.X).dense()
-            mean = cross @ self.alpha
+        def predict(matrix: KernelMatrix) -> Array:
+            mean = (cross := matrix.dense()) @ self.alpha
             cholesky.multiply(W, cross)
-            return mean, kernel.diagonal(X[rows]) - np.vecdot(cross, cross)
+            return np.column_stack([mean, matrix.diagonal() - np.vecdot(cross, cross)])
 
-        spare = max(resources.memory - W.nbytes, 0) // (32 * resources.threads * len(W))
-        parts = resources.map(predict, spans(X.shape[0], max(16, min(512, spare))))
-        mean, variance = map(np.concatenate, zip(*parts, strict=True))
-        return mean, np.maximum(variance, 0)
+        spare = replace(resources, memory=max(resources.memory - W.nbytes, LEAST_MEMORY))
+        found = self.problem.fitted.over(predict, X, spare, len(W))
+        return found[:, :-1], np.maximum(found[:, -1], 0)
 
     def covariance(self, X: Rows, resources: Resources) -> Array:
         kernel, W, m = self.problem.kernel, self.whitener(resources), X.shape[0]

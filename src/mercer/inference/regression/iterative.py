@@ -75,7 +75,7 @@ class IterativePosterior(LocalPosterior):
     reached: float  # to compare with tol
 
     def mean(self, X: Rows, resources: Resources) -> Array:
-        return KernelMatrix(self.problem.kernel, X, self.problem.data.X, resources) @ self.alpha
+        return self.problem.fitted.sums(X, self.alpha, resources)
 
     def moments(self, X: Rows, resources: Resources) -> tuple[Array, Array]:
         variance = super().moments(X, resources)[1]

@@ -1,11 +1,13 @@
 """What every regression method returns."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from mercer.arrays import Array, Rows
+from mercer.engine.queries import FittedRows
 from mercer.engine.resources import Resources
 from mercer.inference.observations import Observations
 from mercer.inference.progress import Report, silent
@@ -22,6 +24,10 @@ class Problem:
     noise: float  # of a row of weight 1
     mean: Array  # (targets,)
     data: Observations
+
+    @cached_property
+    def fitted(self) -> FittedRows:
+        return FittedRows(self.kernel, self.data.X)
 
     def residual(self) -> Array:
         return self.data.y - self.mean

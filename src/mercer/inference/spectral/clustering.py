@@ -1,14 +1,15 @@
 """Spectral clustering (Ng, Jordan and Weiss, 2002), with Nystroem's extension to new rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import qr
 
 from mercer.arrays import Array, Rows, spans, squared_norms
-from mercer.engine.matrix import kernel_sums
 from mercer.engine.neighbours import Neighbours
 from mercer.engine.partition import k_means
+from mercer.engine.queries import FittedRows
 from mercer.engine.resources import Resources
 from mercer.inference.spectral import hebbian
 from mercer.inference.spectral.components import Settings
@@ -29,9 +30,13 @@ class Clusters:
     labels: Array  # of the rows of X; -1 for one that is far from all others
     eigenvalues: Array
 
+    @cached_property
+    def fitted(self) -> FittedRows:
+        return FittedRows(self.kernel, self.X)
+
     def assign(self, X: Rows, resources: Resources) -> Array:
         """A row that the kernel does not reach takes the label of the nearest that it does."""
-        embedding = kernel_sums(self.kernel, X, self.X, self.coefficients, resources)
+        embedding = self.fitted.sums(X, self.coefficients, resources)
         return self.complete(X, _nearest(embedding, self.centres))
 
     def complete(self, X: Rows, labels: Array) -> Array:

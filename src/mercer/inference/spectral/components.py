@@ -1,12 +1,13 @@
 """Kernel PCA (Schoelkopf, Smola and Mueller, 1998): the record of a fit, and its solvers."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from mercer.arrays import Array, Rows
-from mercer.engine.matrix import kernel_sums
+from mercer.engine.queries import FittedRows
 from mercer.engine.resources import Resources
 from mercer.inference.progress import Report
 from mercer.inference.spectral.gram import SINGLE_ERROR, STORED_ROWS, Centred
@@ -53,11 +54,12 @@ class Components:
         names = ("coefficients", "offset", "projections", "eigenvalues")
         return replace(self, **{name: getattr(self, name)[..., :count].copy() for name in names})
 
+    @cached_property
+    def fitted(self) -> FittedRows:
+        return FittedRows(self.kernel, self.X)
+
     def project(self, X: Rows, resources: Resources) -> Array:
-        return (
-            kernel_sums(self.kernel, X, self.X, self.coefficients, resources, self.error)
-            - self.offset
-        )
+        return self.fitted.sums(X, self.coefficients, resources, self.error) - self.offset
 
 
 def record(gram: Centred, pairs: Pairs, count: int) -> Components:

@@ -5,22 +5,23 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.linalg import eigh
 
-from mercer.arrays import Array, Rows
+from mercer.arrays import Array, Rows, dense_like, spans
+from mercer.engine import device
 from mercer.engine.matrix import KernelMatrix
+from mercer.engine.queries import FittedRows
 from mercer.engine.resources import SERIAL, Resources
 from mercer.inference import widths
-from mercer.inference.inducing.basis import Basis, pivots
+from mercer.inference.inducing.basis import pivots
 from mercer.inference.observations import Observations
 from mercer.inference.sources import Held, Source
 from mercer.inference.spectral.components import Components, Settings, leading_signs
 from mercer.kernels import Kernel
-from mercer.linalg.pivoted import pivoted_cholesky
+from mercer.linalg.krylov import Subspace, block_krylov
 from mercer.linalg.preconditioner import landmark_whitener
 
-SAMPLE_ROWS, CHECKED_ROWS = 20_000, 256
-RANKS = (400, 1600)  # tried in turn
+SAMPLE_ROWS, CHECKED_ROWS, STRIP_ROWS = 20_000, 256, 128
+RANKS = (400, 800, 1600)  # tried in turn
 
 
 def solve(
@@ -30,32 +31,34 @@ def solve(
     resources, rng = settings.resources, np.random.default_rng(settings.seed)
     sample = X[np.sort(rng.permutation(X.shape[0])[: min(SAMPLE_ROWS, X.shape[0] // 8)])]
     for rank in RANKS:
-        if rank < 4 * count or 8 * rank * (sample.shape[0] + 4 * rank) > resources.memory // 2:
+        if rank < 4 * count or 64 * rank**2 > resources.memory:
             continue
-        F, chosen = pivoted_cholesky(KernelMatrix(kernel, sample, None, resources), rank, rng)
-        del F
-        if len(chosen) == 0:
-            return None
+        span = Span(kernel, pivots(kernel, sample, rank, settings.seed, resources), count)
         # The sample shows, at a small cost, whether all rows are worth trying.
         for rows in (sample, X):
-            found = _on_landmarks(kernel, rows, sample[chosen], count, settings)
-            reached = _residual(*found, rows, settings)
-            settings.report("solving", f"{len(chosen)} landmarks, residual {reached:.3g}")
+            n = rows.shape[0]
+            held = Observations.unmerged(rows, np.empty((n, 0)), np.broadcast_to(1.0, n))
+            found = span.components(Held(held, resources), settings)
+            reached = _residual(found, Z := found.project(rows, resources), rows, settings)
+            settings.report("solving", f"{len(found.centre)} landmarks, residual {reached:.3g}")
             if not reached <= settings.tol / 10:  # here the eigenvalues are off by as much
                 break
         else:
-            return found
+            return _signed(found, signs := leading_signs(Z.T)), np.multiply(Z, signs, out=Z)
     return None
 
 
 def on_source(
-    given: Kernel, source: Source, count: int, rank: int, names: Any, seed: int
+    given: Kernel, source: Source, count: int, rank: int, names: Any, settings: Settings
 ) -> Components:
     """For rows that lie elsewhere. Nothing checks the landmarks against the true matrix."""
-    start = partial(_start, given, max(rank, count), names, seed)
-    found = _on_rows(*source.sample(SAMPLE_ROWS, seed).at_once(start), source, count)
-    own = found.project(found.X, SERIAL)
-    return _signed(found, own, leading_signs(own.T))
+    sample = source.sample(SAMPLE_ROWS, settings.seed)
+    span = Span(
+        *sample.at_once(partial(_start, given, max(rank, count), names, settings.seed)), count
+    )
+    for rows in (sample, source):
+        found = span.components(rows, settings)
+    return _signed(found, leading_signs(found.projections.T))
 
 
 def _start(
@@ -65,42 +68,73 @@ def _start(
     return kernel, pivots(kernel, rows.X, rank, seed, resources)
 
 
-def _on_landmarks(
-    kernel: Kernel, X: Rows, landmarks: Rows, count: int, settings: Settings
-) -> tuple[Components, Array]:
-    n, resources = X.shape[0], settings.resources
-    rows = Observations.unmerged(X, np.empty((n, 0)), np.broadcast_to(1.0, n))
-    found = _on_rows(kernel, landmarks, Held(rows, resources), count)
-    signs = leading_signs((Z := found.project(X, resources)).T)
-    return _signed(found, found.project(landmarks, resources), signs), Z * signs
+def _signed(found: Components, signs: Array) -> Components:
+    names = ("coefficients", "offset", "projections")
+    return replace(found, **{name: getattr(found, name) * signs for name in names})
 
 
-def _signed(found: Components, own: Array, signs: Array) -> Components:
-    A, offset = found.coefficients * signs, found.offset * signs
-    return replace(found, coefficients=A, offset=offset, projections=own * signs)
+def _sums(landmarks: FittedRows, A: Array, origin: Array, rows: Observations) -> tuple[Any, ...]:
+    """K'Y and the sums of Y, for Y = K A - origin; and the sum of the kernel's diagonal."""
+    pulls, totals = np.zeros(A.shape[::-1]), np.zeros(len(origin))
+    for part in spans(len(rows), len(rows) if device.current() else STRIP_ROWS):
+        X = dense_like(rows.X[part], landmarks.rows)
+        Y = (K := KernelMatrix(landmarks.kernel, X, landmarks).dense()) @ A - origin
+        pulls += Y.T @ K
+        totals += Y.sum(axis=0)
+    return pulls, totals, landmarks.kernel.diagonal(rows.X).sum()
 
 
-def _moments(basis: Basis, origin: Array, rows: Observations) -> tuple[Array, Array, float]:
-    Phi = basis.features(rows.X) - origin
-    return Phi.sum(axis=0), Phi.T @ Phi, basis.kernel.diagonal(rows.X).sum()
+class Span:
+    """The leading directions among the landmarks' features. Each solve starts from the last.
 
+    The features' scatter would cost landmarks^2 for a row, so it is only applied to vectors.
+    """
 
-def _on_rows(kernel: Kernel, landmarks: Rows, source: Source, count: int) -> Components:
-    whitener, n = landmark_whitener(kernel, landmarks, 1e-12), source.rows
-    basis = Basis(kernel, landmarks, whitener)
-    origin = basis.features(landmarks[:256]).mean(axis=0)
-    total, scatter, trace = source.total(partial(_moments, basis, origin), 4 * len(whitener))
-    values, vectors = eigh(scatter - np.outer(total, total / n))
-    kept = min(count, int(np.sum(values > 1e-12 * values[-1])))
-    eigenvalues, directions, mean = (
-        np.zeros(count),
-        np.zeros((len(values), count)),
-        origin + total / n,
-    )
-    eigenvalues[:kept], directions[:, :kept] = values[::-1][:kept], vectors[:, ::-1][:, :kept]
-    trace = float(trace - n * mean @ mean)
-    A, offset = whitener.T @ directions, mean @ directions
-    return Components(kernel, landmarks, A, mean @ whitener, offset, A, eigenvalues, n, trace, 0.0)
+    def __init__(self, kernel: Kernel, landmarks: Rows, count: int) -> None:
+        self.landmarks, self.count = FittedRows(kernel, landmarks), count
+        self.W = landmark_whitener(kernel, landmarks, 1e-12)
+        self.own = KernelMatrix(kernel, landmarks).dense()
+        self.mean, self.trace = self.own.mean(axis=0), 0.0  # of the kernel values, and its diagonal
+        width = min(len(self.W), count + max(count // 2, 14))
+        draws = np.random.default_rng(0).standard_normal((width, len(self.W)))
+        self.start = draws @ self.own @ self.W.T
+
+    def scatter(self, source: Source, V: Array) -> Array:
+        """Its products with the rows of V. A column of ones rides along for the mean."""
+        A = np.column_stack([self.W.T @ V.T, 0 * self.mean])
+        task = partial(_sums, self.landmarks, A, np.append(self.mean @ A[:, :-1], -1))
+        pulls, totals, self.trace = source.total(task, len(A) if device.current() else 64)
+        self.mean = pulls[-1] / source.rows
+        return (pulls[:-1] - np.outer(totals[:-1], self.mean)) @ self.W.T
+
+    def components(self, source: Source, settings: Settings) -> Components:
+        count, passes = self.count, iter(range(settings.most_passes - 1))
+
+        def enough(found: Subspace) -> bool:
+            sizes = np.maximum(found.values[:count], 1e-9 * found.values[0])
+            close = np.all(found.residuals[:count] <= settings.tol / 2 * sizes)
+            return bool(close) or next(passes, None) is None
+
+        found = block_krylov(partial(self.scatter, source), self.start, enough, SERIAL)
+        self.start = found.rotation[: len(self.start)] @ found.basis
+        kept = min(count, int(np.sum(found.values > 1e-12 * found.values[0])))
+        values, directions = np.zeros(count), np.zeros((count, len(self.W)))
+        # One more product, which is at hand, sharpens the vectors.
+        values[:kept], sharper = found.values[:kept], found.rotation[:kept] @ found.images
+        directions[:kept] = np.linalg.qr(sharper.T)[0].T
+        A, mean, n = self.W.T @ directions.T, self.W @ self.mean, source.rows
+        return Components(
+            self.landmarks.kernel,
+            self.landmarks.rows,
+            A,
+            mean @ self.W,
+            self.mean @ A,
+            (self.own - self.mean) @ A,
+            values,
+            n,
+            float(self.trace - n * mean @ mean),
+            0.0,
+        )
 
 
 def _residual(found: Components, Z: Array, X: Rows, settings: Settings) -> float:

@@ -5,12 +5,14 @@ the paper's recursive kernel, unrolled.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from mercer.arrays import Array, Rows, is_dense, stack_rows
 from mercer.engine.matrix import KernelMatrix
+from mercer.engine.queries import FittedRows
 from mercer.engine.resources import Resources
 from mercer.inference.margin import steps
 from mercer.kernels import Kernel
@@ -76,6 +78,10 @@ class Belief:
         """It holds X's first row with no weight, so that it is never empty."""
         zeros = np.zeros((1, classes))
         return cls(kernel, X[:1].copy(), zeros, zeros[0], zeros, zeros[0])
+
+    @cached_property
+    def fitted(self) -> FittedRows:
+        return FittedRows(self.kernel, self.X)
 
     def learn(
         self,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mercer.arrays import Array, Rows, is_dense
-from mercer.engine.matrix import KernelMatrix, kernel_sums
+from mercer.engine.matrix import KernelMatrix
 from mercer.engine.resources import Resources
 from mercer.inference.distinct import Distinct
 from mercer.inference.margin import width
@@ -56,7 +56,7 @@ class Stream:
     def scores(self, X: Rows, resources: Resources) -> Array:
         """Margins, moved so that the probabilities are the softmax of the slope times them."""
         belief, calibration = self.belief, self.calibration
-        sums = kernel_sums(belief.kernel, X, belief.X, belief.average, resources)
+        sums = belief.fitted.sums(X, belief.average, resources)
         return sums + belief.average_bias + calibration.offsets / calibration.slope
 
     def counting(self, batch: Examples, classes: int) -> "Stream":

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mercer.arrays import Array, Rows, dense, dense_like, spans, stack_columns
-from mercer.engine.matrix import KernelMatrix, kernel_sums
+from mercer.arrays import Array, Rows, dense, stack_columns
+from mercer.engine.matrix import KernelMatrix
+from mercer.engine.queries import FittedRows
 from mercer.engine.resources import Resources
 from mercer.inference.observations import Observations
 from mercer.inference.regression import fitting
@@ -87,24 +88,22 @@ class KroneckerTasks:
     def spectrum(self) -> tuple[Array, Array]:
         return spectrum(KernelMatrix(self.kernel, self.X).dense(), self.weight)
 
+    @cached_property
+    def fitted(self) -> FittedRows:
+        return FittedRows(self.kernel, self.X)
+
     def moments(self, X: Rows, spread: bool, resources: Resources) -> tuple[Array, Array]:
-        mean = kernel_sums(self.kernel, X, self.X, self.alpha, resources) @ self.back
+        mean = self.fitted.sums(X, self.alpha, resources) @ self.back
         if not spread:
             return mean, np.zeros_like(mean)
         d, U = self.spectrum
         explained = self.values**2 / (np.outer(d, self.values) + 1)
 
-        def variance(rows: slice) -> Array:
-            V = (
-                KernelMatrix(self.kernel, dense_like(X[rows], self.X), self.X).dense()
-                * self.weight
-                @ U
-            )
-            return np.maximum(
-                np.outer(self.kernel.diagonal(X[rows]), self.values) - V**2 @ explained, 0
-            )
+        def variance(matrix: KernelMatrix) -> Array:
+            V = matrix.dense() * self.weight @ U
+            return np.maximum(np.outer(matrix.diagonal(), self.values) - V**2 @ explained, 0)
 
-        return mean, np.vstack(list(resources.map(variance, spans(X.shape[0], 256)))) @ self.back**2
+        return mean, self.fitted.over(variance, X, resources, 2 * len(d)) @ self.back**2
 
 
 @dataclass(frozen=True)
