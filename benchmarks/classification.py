@@ -47,7 +47,11 @@ def run(who: str, source: str | tuple[int, int], folder: Path, seeds: range) -> 
     from mercer.estimators.scores import classification_scores
 
     warnings.simplefilter("ignore")
-    work, results = getattr(classifiers, who), []
+    results = []
+
+    def work(data: tables.Split) -> np.ndarray:
+        return getattr(classifiers, who)(data.X, data.y).answer(data.X_test)
+
     # Imports and compiled code are loaded before the clock starts.
     for rows in (90, 400, 1500) if who == "mercer" else (90,):
         X, y, X_test, y_test = tables.simulated_classes(rows, 3, 0)

@@ -11,9 +11,9 @@ def gpytorch_bounds(data: Split, count: int) -> Iterator[float]:
     """The bound for each row after each Adam step, in float32."""
     import gpytorch
     import torch
-    from contenders import sgpr
+    from regressors import torch_model
 
-    model, bound, X, y = sgpr(data, count)
+    model, bound, X, y = torch_model(data.X, data.y, count)
     adam = torch.optim.Adam(model.parameters(), lr=0.1)
     with gpytorch.settings.cholesky_max_tries(6):
         while True:

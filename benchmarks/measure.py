@@ -12,8 +12,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import contenders
 import numpy as np
+import regressors
 import tables
 
 
@@ -30,10 +30,10 @@ def isolated(function: Callable, *arguments: Any) -> Any:
         return pool.apply(function, arguments)
 
 
-def fastest(work: Callable[[], Any], patience: float = 1.0) -> tuple[float, Any]:
-    """The best time of up to seven runs, repeated only while they are quick."""
+def fastest(work: Callable[[], Any], patience: float = 1.0, most: int = 7) -> tuple[float, Any]:
+    """The best time of some runs, repeated only while they are quick."""
     times: list[float] = []
-    while len(times) < 7 and sum(times) < patience:
+    while len(times) < most and sum(times) < patience:
         began = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - began)
@@ -52,7 +52,10 @@ def regression(
     from mercer.estimators.scores import regression_scores
 
     warnings.simplefilter("ignore")
-    run = getattr(contenders, who)
+
+    def run(data: tables.Split) -> tuple:
+        return getattr(regressors, who)(data.X, data.y).answer(data.X_test)
+
     # Imports and compiled code are loaded before the clock starts.
     run(tables.split(*tables.simulated(6000, 0), 5000 if who == "mercer" else 100, 0))
     results = []
@@ -63,8 +66,8 @@ def regression(
             else tables.read(folder, name)
         )
         data = tables.split(*source, rows, seed)
-        seconds, (mean, variance) = fastest(lambda data=data: run(data))
-        scores = regression_scores(data.y_test, mean, np.sqrt(variance))
+        seconds, (mean, std) = fastest(lambda data=data: run(data))
+        scores = regression_scores(data.y_test, mean, std)
         results.append(
             Result(
                 seconds, scores["RMSE"], scores["NLPD"], scores["95% coverage"], peak_gigabytes()

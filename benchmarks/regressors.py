@@ -1,19 +1,23 @@
-"""Each library's fit and prediction, as a function of a split that gives (mean, variance)."""
+"""Each library's GP regression. Its answer is the mean and the standard deviation."""
+
+from functools import partial
 
 import numpy as np
-from tables import Split
+from fitted import Fitted
 
-Prediction = tuple[np.ndarray, np.ndarray]
+from mercer.arrays import dense
+
+ARD_COLUMNS = 128  # on wider tables a scale for each column takes a peer far longer
 
 
-def mercer(data: Split) -> Prediction:
+def mercer(X: np.ndarray, y: np.ndarray) -> Fitted:
     from mercer import GPRegressor
 
-    mean, std = GPRegressor().fit(data.X, data.y).predict(data.X_test, return_std=True)
-    return mean, std**2
+    model = GPRegressor().fit(X, y)
+    return Fitted(partial(model.predict, return_std=True), model)
 
 
-def gpflash(data: Split) -> Prediction:
+def gpflash(X: np.ndarray, y: np.ndarray) -> Fitted:
     """Matern 5/2 with a length scale per column, a constant mean and learned noise.
 
     Its default tolerance takes twice as long for no better predictions.
@@ -22,22 +26,28 @@ def gpflash(data: Split) -> Prediction:
 
     options = gpflash.OptzOptions()
     options.rel_obj_tol, options.hp_sig2_f_val_init = 1e-3, 0.1
-    model = gpflash.GaussianProcess(options).fit(data.X, data.y, sig2_f_val=-1.0)
-    prediction = model.predict(data.X_test)
-    return prediction.mean_post_vec, prediction.var_post_vec + model.hp_val_struct().hp_sig2_f_val
+    model = gpflash.GaussianProcess(options).fit(dense(X), y, sig2_f_val=-1.0)
+    noise = model.hp_val_struct().hp_sig2_f_val
+
+    def answer(rows: np.ndarray) -> tuple:
+        found = model.predict(dense(rows))
+        return found.mean_post_vec, np.sqrt(found.var_post_vec + noise)
+
+    return Fitted(answer)
 
 
-def scikit_learn(data: Split) -> Prediction:
+def scikit_learn(X: np.ndarray, y: np.ndarray) -> Fitted:
     from sklearn.gaussian_process import GaussianProcessRegressor
     from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
-    kernel = ConstantKernel() * Matern(np.ones(data.X.shape[1]), nu=2.5) + WhiteKernel(0.1)
-    model = GaussianProcessRegressor(kernel).fit(data.X, data.y)
-    mean, std = model.predict(data.X_test, return_std=True)
-    return mean, std**2
+    X, width = dense(X), X.shape[1]
+    scale = np.ones(width) if width <= 32 else X.var(axis=0).sum() ** 0.5
+    model = GaussianProcessRegressor(ConstantKernel() * Matern(scale, nu=2.5) + WhiteKernel(0.1))
+    model.fit(X, y)
+    return Fitted(lambda rows: model.predict(dense(rows), return_std=True), model)
 
 
-def gpboost(data: Split) -> Prediction:
+def gpboost(X: np.ndarray, y: np.ndarray) -> Fitted:
     """Vecchia's approximation with its default neighbours, and the same kernel.
 
     Fisher scoring at this tolerance takes half as long as its default, for the same RMSE.
@@ -45,30 +55,38 @@ def gpboost(data: Split) -> Prediction:
     import gpboost
 
     model = gpboost.GPModel(
-        gp_coords=data.X, cov_function="matern_ard", cov_fct_shape=2.5, gp_approx="vecchia"
+        gp_coords=X, cov_function="matern_ard", cov_fct_shape=2.5, gp_approx="vecchia"
     )
-    model.fit(y=data.y, params={"optimizer_cov": "fisher_scoring", "delta_rel_conv": 1e-3})
-    prediction = model.predict(gp_coords_pred=data.X_test, predict_var=True)
-    return prediction["mu"], prediction["var"]
+    model.fit(y=y, params={"optimizer_cov": "fisher_scoring", "delta_rel_conv": 1e-3})
+
+    def answer(rows: np.ndarray) -> tuple:
+        found = model.predict(gp_coords_pred=rows, predict_var=True)
+        return found["mu"], np.sqrt(found["var"])
+
+    return Fitted(answer)
 
 
-def sgpr(data: Split, count: int) -> tuple:
-    """GPyTorch's SGPR with the same kernel in float32: the model, its bound, X and y."""
+def torch_model(X: np.ndarray, y: np.ndarray, inducing: int | None) -> tuple:
+    """GPyTorch's exact GP or its SGPR, with the same kernel in float32: model, evidence, X, y."""
     import gpytorch
     import torch
 
-    X, y = (torch.tensor(a, dtype=torch.float32) for a in (data.X, data.y))
+    scale, width = float(dense(X).var(axis=0).sum() ** 0.5), X.shape[1]
+    X, y = (torch.tensor(dense(a), dtype=torch.float32) for a in (X, y))
     likelihood = gpytorch.likelihoods.GaussianLikelihood()
 
     class Model(gpytorch.models.ExactGP):
         def __init__(self):
             super().__init__(X, y, likelihood)
-            matern = gpytorch.kernels.MaternKernel(2.5, ard_num_dims=X.shape[1])
-            matern.lengthscale = X.shape[1] ** 0.5
+            scales = width if width <= ARD_COLUMNS else None
+            matern = gpytorch.kernels.MaternKernel(2.5, ard_num_dims=scales)
+            matern.lengthscale = scale
             self.mean = gpytorch.means.ConstantMean()
-            self.kernel = gpytorch.kernels.InducingPointKernel(
-                gpytorch.kernels.ScaleKernel(matern), X[:count].clone(), likelihood
-            )
+            self.kernel = gpytorch.kernels.ScaleKernel(matern)
+            if inducing:
+                self.kernel = gpytorch.kernels.InducingPointKernel(
+                    self.kernel, X[:inducing].clone(), likelihood
+                )
 
         def forward(self, rows):
             return gpytorch.distributions.MultivariateNormal(self.mean(rows), self.kernel(rows))
@@ -77,19 +95,26 @@ def sgpr(data: Split, count: int) -> tuple:
     return model, gpytorch.mlls.ExactMarginalLogLikelihood(likelihood, model), X, y
 
 
-def gpytorch_sgpr(data: Split) -> Prediction:
-    """512 learned inducing inputs, and 100 Adam steps."""
-    import gpytorch
+def gpytorch(X: np.ndarray, y: np.ndarray, inducing: int | None = None, steps: int = 50) -> Fitted:
     import torch
+    from gpytorch import settings
 
-    model, bound, X, y = sgpr(data, 512)
+    model, evidence, X, y = torch_model(X, y, inducing)
     adam = torch.optim.Adam(model.parameters(), lr=0.1)
-    with gpytorch.settings.cholesky_max_tries(6):
-        for _ in range(100):
+    with settings.cholesky_max_tries(6), settings.max_cholesky_size(2000):
+        for _ in range(steps):
             adam.zero_grad()
-            (-bound(model(X), y)).backward()
+            (-evidence(model(X), y)).backward()
             adam.step()
-        model.eval()
-        with torch.no_grad():
-            prediction = model.likelihood(model(torch.tensor(data.X_test, dtype=torch.float32)))
-            return prediction.mean.numpy(), prediction.variance.numpy()
+    model.eval()
+
+    def answer(rows: np.ndarray) -> tuple:
+        with torch.no_grad(), settings.cholesky_max_tries(6), settings.max_cholesky_size(2000):
+            found = model.likelihood(model(torch.tensor(dense(rows), dtype=torch.float32)))
+            return found.mean.numpy(), found.stddev.numpy()
+
+    return Fitted(answer)
+
+
+def gpytorch_sgpr(X: np.ndarray, y: np.ndarray) -> Fitted:
+    return gpytorch(X, y, inducing=512, steps=100)

@@ -27,12 +27,12 @@ def split(X: np.ndarray, y: np.ndarray, rows: int | None, seed: int) -> Split:
         train, test = order[:rows], order[rows:]
     else:
         train, test = order[:rows], order[rows : rows + 2000]
-    X = _standardised(X, X[train])
+    X = standardised(X, X[train])
     y = (y - y[train].mean()) / y[train].std()
     return Split(X[train], y[train], X[test], y[test])
 
 
-def _standardised(X: np.ndarray, train: np.ndarray) -> np.ndarray:
+def standardised(X: np.ndarray, train: np.ndarray) -> np.ndarray:
     """Peers need standardised columns, so every library gets them."""
     spread = train.std(axis=0)
     return (X - train.mean(axis=0)) / np.where(spread > 0, spread, 1.0)
@@ -51,7 +51,7 @@ def classes(folder: Path, name: str, seed: int) -> Split:
                 X, y, train_size=rows, stratify=y, random_state=seed
             )
     if name not in SHARED_UNIT:
-        X, X_test = _standardised(X, X), _standardised(X_test, X)
+        X, X_test = standardised(X, X), standardised(X_test, X)
     return Split(X, y, X_test, y_test)
 
 
