@@ -33,6 +33,13 @@ def test_column_names():
     check_dataframe_column_names_consistency("MultiTaskGPRegressor", MultiTaskGPRegressor())
 
 
+@pytest.fixture(params=[0, 3], ids=["eigenvectors", "factors"])
+def either_algebra(request, monkeypatch):
+    for module in ("evidence", "posterior"):
+        monkeypatch.setattr(f"mercer.inference.tasks.{module}.FEW_TASKS", request.param)
+
+
+@pytest.mark.usefixtures("either_algebra")
 @pytest.mark.parametrize("method", ["exact", "iterative", "local"])
 @pytest.mark.parametrize("form", ["whole", "gaps", "column"])
 def test_it_is_the_dense_gaussian(method, form, rng, tmp_path):
@@ -61,6 +68,7 @@ def test_it_is_the_dense_gaussian(method, form, rng, tmp_path):
     assert (model.method_ == "kronecker") == ((method, form) == ("exact", "whole"))
 
 
+@pytest.mark.usefixtures("either_algebra")
 @pytest.mark.parametrize("stacked", [False, True])
 def test_the_gradient(stacked, rng):
     X, y = rng.normal(size=(20, 2))[np.arange(26) % 20], rng.normal(size=(26, 1 if stacked else 3))
@@ -127,3 +135,13 @@ def test_jura(shared_data):
 def test_errors(options, y, message):
     with pytest.raises(ValueError, match=message):
         MultiTaskGPRegressor(**options).fit(np.eye(3), y)
+
+
+def test_intervals_from_few_rows_allow_for_what_was_learned(rng):
+    covered = []
+    for _ in range(20):
+        X = rng.normal(size=(230, 3))
+        Y = np.sin(X @ rng.normal(size=(3, 2))) + 0.3 * rng.normal(size=(230, 2))
+        lower, upper = MultiTaskGPRegressor().fit(X[:30], Y[:30]).predict_interval(X[30:])
+        covered.append((lower < Y[30:]) & (Y[30:] < upper))
+    assert 0.92 < np.mean(covered) < 0.98

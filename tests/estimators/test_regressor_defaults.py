@@ -269,3 +269,14 @@ def test_real_tables(name, rmse, shared_data, rng):
     train, test = np.split(rng.permutation(len(table["y"])), [6000])
     model = GPRegressor().fit(table["X"][train], table["y"][train])
     assert_good(model, table["X"][test], table["y"][test], r2=1 - rmse**2)
+
+
+@pytest.mark.parametrize("rows", [30, 80])
+def test_intervals_from_few_rows_allow_for_what_was_learned(rows, rng):
+    covered = []
+    for _ in range(30):
+        X = rng.normal(size=(rows + 200, 5))
+        y = np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] / 2 + 0.3 * rng.normal(size=len(X))
+        lower, upper = GPRegressor().fit(X[:rows], y[:rows]).predict_interval(X[rows:])
+        covered.append((lower < y[rows:]) & (y[rows:] < upper))
+    assert 0.92 < np.mean(covered) < 0.97

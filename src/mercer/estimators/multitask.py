@@ -15,7 +15,7 @@ from mercer.engine.resources import reserve
 from mercer.estimators import validation
 from mercer.estimators.reporting import Reporter, warn_if_short
 from mercer.estimators.scores import interval
-from mercer.inference.regression.fitting import METHODS
+from mercer.inference.regression.choice import METHODS
 from mercer.inference.regression.posterior import Settings
 from mercer.inference.tasks import fitting
 from mercer.inference.tasks.learning import STRUCTURES
@@ -55,7 +55,7 @@ class MultiTaskGPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
     task_covariance_, kernel_, noise_, mean_ : the learned values, in the data's units.
     task_correlation_ : B's correlations.
     method_ : the method that ran; "kronecker" is `exact` for a y with no gap.
-    log_evidence_, n_iter_ : as in `GPRegressor`.
+    log_evidence_, variance_scale_, n_iter_ : as in `GPRegressor`.
 
     Examples
     --------
@@ -152,7 +152,8 @@ class MultiTaskGPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
                 task = self._numbered(labels)
                 mean, variance = model.posterior.at(rows, task, return_std, resources)
         shape = (len(mean),) if self.flat_target_ else (len(mean), -1)
-        std = model.unit[task] * np.sqrt(variance + (not latent) * model.new_noise[task])
+        variance = model.widening * (variance + (not latent) * model.new_noise[task])
+        std = model.unit[task] * np.sqrt(variance)
         mean = (model.mean[task] + model.unit[task] * mean).reshape(shape)
         return (mean, std.reshape(shape)) if return_std else mean
 
@@ -264,6 +265,10 @@ class MultiTaskGPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
     @property
     def mean_(self) -> Array:
         return self.model_.mean.copy()
+
+    @property
+    def variance_scale_(self) -> float:
+        return self.model_.widening
 
     @property
     def log_evidence_(self) -> float:

@@ -70,7 +70,7 @@ class GPRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
     Attributes
     ----------
     kernel_, noise_, mean_ : the learned values; with a 2-D y, one for each target.
-    variance_scale_ : the factor on variances that leave-one-out errors called for, usually 1.
+    variance_scale_ : the factor on variances, for errors in what was learned.
     inducing_points_ : those of `sparse`, `sor` and `committee`; else None.
     method_ : the method that ran.
     log_evidence_ : the log marginal likelihood; a lower bound for `sparse` and `student-t`, and

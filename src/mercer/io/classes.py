@@ -40,6 +40,7 @@ _MODULES = {
     "inference.margin.votes": "Votes",
     "inference.observations": "Observations",
     "inference.propagation.sites": "Site",
+    "inference.regression.corrected": "CorrectedPosterior",
     "inference.regression.exact": "ExactPosterior",
     "inference.regression.fitting": "Batch Regression",
     "inference.regression.iterative": "IterativePosterior LowRank",

@@ -175,7 +175,7 @@ def _start(
         problem = robust.fit(request, batch, plan.dof, "auto", quiet)[0].posterior.problem
         kernel, noise, mean, weighted = problem.kernel, problem.noise, problem.mean[0], problem.data
     else:
-        kernel, noise, found = learn(request, data, resources, quiet.report, seed, rows)
+        (kernel, noise, found), _ = learn(request, data, resources, quiet.report, seed, rows)
         mean, weighted = (
             mean if request.mean is None and found == data.mean()[0] else found,
             data[:1],

@@ -49,8 +49,11 @@ def learn(
     report: Report,
     seed: int,
     rows: int | None = None,
-) -> Model:
-    """All of the data gives the start, and its leading `rows` the search."""
+) -> tuple[Model, float]:
+    """The model, and how many of its parameters the rows settled.
+
+    All of the data gives the start, and its leading `rows` the search.
+    """
     mean = float(data.mean()[0]) if request.mean is None else request.mean
     variance = float(data.variance()[0] + (data.mean()[0] - mean) ** 2) or mean**2 or 1.0
     counts = data.counts()
@@ -65,7 +68,7 @@ def learn(
     start = Model(kernel, typical / 10 if noise is None else noise, mean)
     learn_kernel = request.optimize and bool(kernel.free())
     if len(data) < 3 or not (learn_kernel or noise is None):
-        return start
+        return start, 0.0
     floored = start._replace(noise=max(start.noise, LEAST_NOISE * typical))
     space = Space(floored, variance**0.5, learn_kernel, noise is None)
     search = Search(
@@ -76,10 +79,9 @@ def learn(
         report,
         np.random.default_rng(seed),
     )
-    model = _refine(
-        search, first_fit(search, space, request.kernel, summary, request.names), request.whole
-    ).model
-    return model if noise is None else model._replace(noise=noise)
+    fit = first_fit(search, space, request.kernel, summary, request.names)
+    fit = _refine(search, fit, request.whole)
+    return fit.model if noise is None else fit.model._replace(noise=noise), fit.freedom()
 
 
 def _refine(search: Search, fit: Fit, whole: bool) -> Fit:

@@ -13,6 +13,7 @@ from mercer.engine.resources import SERIAL, Resources
 from mercer.inference.kriging import Conditionals, batch_size, condition
 from mercer.inference.regression import exact
 from mercer.inference.regression.posterior import (
+    CHECKED_ERRORS,
     Posterior,
     Problem,
     Settings,
@@ -133,21 +134,32 @@ class LocalPosterior(Posterior):
 
 
 def fit(problem: Problem, settings: Settings, earlier: Posterior | None = None) -> LocalPosterior:
+    near = Neighbourhoods(problem)
+    posterior = LocalPosterior(problem, *assess(problem, near, len(near.y), settings, earlier))
+    vars(posterior)["neighbourhoods"] = near
+    return posterior
+
+
+def assess(
+    problem: Problem,
+    near: Neighbourhoods,
+    unseen: int,
+    settings: Settings,
+    earlier: Posterior | None,
+) -> tuple[float, float, int]:
+    """The evidence, the variance's scale and the neighbours, from the last `unseen` rows."""
     resources, n = settings.resources, len(problem.data)
     settings.report("finding neighbours", f"{n:,} rows")
-    near = Neighbourhoods(problem)
     scale = earlier.variance_scale if earlier else 1.0
     if isinstance(earlier, LocalPosterior) and not settings.calibrate:
         count = earlier.neighbours
     else:
         count = near.choose_count(resources, for_mean=True)
-    if settings.calibrate and n > 1:
-        rows = last_rows(n, CALIBRATING_ROWS)
+    if settings.calibrate and unseen >= CHECKED_ERRORS:
+        rows = last_rows(n, min(CALIBRATING_ROWS, unseen))
         errors, variances = near.leave_out(rows, (count,), resources)
         scale = variance_scale(errors[:, 0] / np.sqrt(variances + near.noise[rows, None]))
-    posterior = LocalPosterior(problem, _estimate_evidence(problem, settings), scale, count)
-    vars(posterior)["neighbourhoods"] = near
-    return posterior
+    return _estimate_evidence(problem, settings), scale, count
 
 
 def _estimate_evidence(problem: Problem, settings: Settings) -> float:

@@ -9,13 +9,13 @@ from mercer.engine.resources import Resources
 from mercer.inference.inducing import regression as inducing
 from mercer.inference.inducing.regression import Plan
 from mercer.inference.observations import Observations
-from mercer.inference.regression import fitting, robust
+from mercer.inference.regression import choice, fitting, robust
 from mercer.inference.regression.fitting import Batch
 from mercer.inference.regression.posterior import Settings
 from mercer.inference.sources import Held, Source
 
 STREAMED = ("subset", *inducing.METHODS)  # they see their rows through a `Source`
-METHODS = ("auto", *fitting.METHODS, *STREAMED)
+METHODS = ("auto", *choice.METHODS, *STREAMED)
 
 
 class Fitted(NamedTuple):

@@ -14,6 +14,7 @@ from mercer.inference.progress import Report, silent
 from mercer.kernels import Kernel
 
 COVERAGE, NORMAL_QUANTILE = 0.95, 1.959964
+CHECKED_ERRORS = 300  # fewer say too little about their coverage
 
 
 @dataclass(frozen=True)
@@ -69,11 +70,6 @@ class Posterior:
         """The function's covariance before calibration. Its diagonal is the variance."""
         raise NotImplementedError
 
-    def calibration(self, X: Rows, variance: Array) -> Array:
-        """The factor on each variance. It fades to 1 far from the data that it was measured on."""
-        unexplained = variance / np.maximum(self.problem.kernel.diagonal(X), 1e-300)
-        return self.variance_scale + (1 - self.variance_scale) * np.minimum(unexplained, 1) ** 4
-
 
 def require_covariance(rows: int, size: float, resources: Resources) -> None:
     resources.require(size, f"the covariance of {rows:,} rows", "ask for fewer rows at a time")
@@ -86,6 +82,15 @@ def variance_scale(scores: Array) -> float:
     """
     errors = np.abs(scores).ravel()
     chance = 2.5 * np.sqrt(COVERAGE * (1 - COVERAGE) / max(len(errors), 1))
-    if len(errors) < 300 or abs(np.mean(errors < NORMAL_QUANTILE) - COVERAGE) < chance:
+    if len(errors) < CHECKED_ERRORS or abs(np.mean(errors < NORMAL_QUANTILE) - COVERAGE) < chance:
         return 1.0
     return float(np.clip((np.quantile(errors, COVERAGE) / NORMAL_QUANTILE) ** 2, 0.1, 10))
+
+
+def widening(parameters: float, observations: float) -> float:
+    """The factor on variances for parameters that were learned.
+
+    Each biases the noise down, errs itself, and hides that error from the variance. The constant
+    gave the best predictive densities on 15 tables of 12 to 400 rows.
+    """
+    return float(1 + 4 * parameters / observations)

@@ -32,13 +32,20 @@ class Fit(NamedTuple):
         """Laplace's approximation to the evidence, with the parameters integrated out."""
         if self.point is None:
             return -np.inf
-        posterior, prior = (
-            self.point.curvature[:MEAN, :MEAN],
-            self.space.kernels.precision[:MEAN, :MEAN],
-        )
+        posterior, prior = self._precisions(self.point)
         return (
             self.point.value - (np.linalg.slogdet(posterior)[1] - np.linalg.slogdet(prior)[1]) / 2
         )
+
+    def freedom(self) -> float:
+        """How many parameters the rows settle, and not the prior (MacKay, 1992)."""
+        if self.point is None:
+            return 0.0
+        posterior, prior = self._precisions(self.point)
+        return max(len(prior) - float(np.linalg.solve(posterior, prior).trace()), 0.0)
+
+    def _precisions(self, point: Point) -> tuple[Array, Array]:
+        return point.curvature[:MEAN, :MEAN], self.space.kernels.precision[:MEAN, :MEAN]
 
 
 def final_tolerance(rows: int) -> float:

@@ -1,17 +1,21 @@
 """The evidence of a block of rows, and its gradient by the kernel, B and each task's noise."""
 
+from functools import partial, reduce
+from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from mercer.arrays import Array
-from mercer.engine.matrix import KernelMatrix
-from mercer.engine.resources import Resources
+from mercer.engine.matrix import THREADED_ENTRIES, KernelMatrix
+from mercer.engine.resources import SERIAL, Resources
 from mercer.inference.observations import Observations
 from mercer.inference.regression.evidence import gaussian_evidence
 from mercer.kernels import Kernel
 from mercer.linalg import cholesky
+
+FEW_TASKS = 6  # so many Cholesky inverses cost less than one eigendecomposition
 
 
 class TaskModel(NamedTuple):
@@ -40,6 +44,15 @@ class Rotation(NamedTuple):
         return cls(np.maximum(values, 1e-30), root[:, None] * vectors)
 
 
+class Solved(NamedTuple):
+    """The rotated tasks, each with its C = value K + diag(1 / weight)."""
+
+    evidence: float
+    alpha: Array  # C^-1 y
+    inverse: Array  # the sum of value C^-1; its lower triangle is enough
+    traces: Array  # (2, tasks), of C^-1 K and of C^-1 diag(1 / weight)
+
+
 def evidence(
     model: TaskModel, block: Block, resources: Resources
 ) -> tuple[float, Array, Array, Array]:
@@ -47,8 +60,11 @@ def evidence(
     data, task = block
     matrix = KernelMatrix(model.kernel, data.X, None, resources)
     with resources.threaded_blas(len(data)):
-        solve = _kronecker if task is None else _stacked
-        value, by_K, by_B, by_noise = solve(model, matrix.dense(), block)
+        K = matrix.dense()
+        found = (
+            _kronecker(model, K, block, resources) if task is None else _stacked(model, K, block)
+        )
+    value, by_K, by_B, by_noise = found
     # The scatter among merged rows speaks of the noise alone.
     noise, spare = (
         model.noise if task is None else model.noise[task, None],
@@ -57,23 +73,15 @@ def evidence(
     value -= np.sum(spare * np.log(2 * np.pi * noise) + data.scatter / noise) / 2
     excess = (data.scatter / noise - spare) / 2
     by_noise += excess.sum(axis=0) if task is None else np.bincount(task, excess[:, 0], len(by_B))
-    return value, matrix.adjoint(by_K), by_B, by_noise
+    return value, matrix.derivatives(by_K, np.zeros(len(data)))[0], by_B, by_noise
 
 
 def _stacked(model: TaskModel, K: Array, block: Block) -> tuple[float, Array, Array, Array]:
     (data, task), count = block, len(model.B)
     assert task is not None
     between, noise = model.B[task].take(task, axis=1), model.noise[task] / data.weight
-    L = K * between
-    cholesky.diagonal(L)[:] += noise
-    if not cholesky.factor(L):
-        raise np.linalg.LinAlgError(cholesky.INDEFINITE)
-    alpha = cholesky.solve(L, data.y)
-    value = gaussian_evidence(cholesky.log_determinant(L), data.y, alpha)
-    # This triangle serves for the symmetric (alpha alpha' - C^-1) / 2 against a symmetric matrix.
-    G = cholesky.invert(L)
-    cholesky.diagonal(G)[:] /= 2
-    np.subtract(alpha * (alpha.T / 2), G, out=G)
+    value, alpha, inverse = _solve(K * between, noise, data.y)
+    G = _lower(alpha * alpha.T, inverse)
     members = sparse.csr_array(
         (np.ones(len(task)), (task, np.arange(len(task)))), (count, len(task))
     )
@@ -82,22 +90,60 @@ def _stacked(model: TaskModel, K: Array, block: Block) -> tuple[float, Array, Ar
     return value, np.multiply(G, between, out=G), (by_B + by_B.T) / 2, by_noise
 
 
-def _kronecker(model: TaskModel, K: Array, block: Block) -> tuple[float, Array, Array, Array]:
-    """Every task has every input, so two eigendecompositions serve: n^3 + tasks^3."""
+def _kronecker(
+    model: TaskModel, K: Array, block: Block, resources: Resources
+) -> tuple[float, Array, Array, Array]:
+    """Every task has every input, so the tasks rotate into independent ones."""
     data, (values, R) = block.data, Rotation.of(model)
-    d, U = spectrum(K, data.weight)
-    E, Y = 1 / (np.outer(d, values) + 1), U.T @ (data.weight[:, None] * data.y) @ R
-    A = (U * data.weight[:, None]) @ (Y * E) @ R.T
-    determinant = (
-        len(K) * np.log(model.noise).mean()
-        - np.log(E).mean(axis=1).sum()
-        - np.log(data.weight).sum()
-    )
-    value, weighted = gaussian_evidence(determinant, Y, Y * E), U * data.weight[:, None]
-    by_K = A @ model.B @ A.T - weighted * (E @ values) @ weighted.T
-    by_B = A.T @ K @ A - R * (d @ E) @ R.T
-    by_noise = model.noise * ((1 / data.weight) @ A**2 - R**2 @ E.sum(axis=0))
-    return value, by_K / 2, by_B / 2, by_noise / 2
+    solve = partial(_factorised, resources) if len(values) <= FEW_TASKS else _diagonalised
+    value, alpha, G, traces = solve(K, data.weight, values, data.y @ R)
+    value, A = value - len(K) * np.log(model.noise).sum() / 2, alpha @ R.T
+    by_B = A.T @ K @ A - R * traces[0] @ R.T
+    by_noise = model.noise * ((1 / data.weight) @ A**2 - R**2 @ traces[1])
+    return value, _lower(alpha * values @ alpha.T, G), by_B / 2, by_noise / 2
+
+
+def _factorised(resources: Resources, K: Array, weight: Array, values: Array, Y: Array) -> Solved:
+    def solve(task: int) -> Solved:
+        value, alpha, inverse = _solve(values[task] * K, 1 / weight, Y[:, [task]])
+        diagonal = inverse.diagonal()
+        traces = 2 * np.vdot(inverse, K) - diagonal @ K.diagonal(), diagonal @ (1 / weight)
+        inverse *= values[task]
+        return Solved(value, alpha, inverse, np.vstack(traces))
+
+    workers = resources if K.size >= THREADED_ENTRIES else SERIAL
+    value, alpha, inverse, traces = zip(*workers.map(solve, range(len(values))), strict=True)
+    return Solved(sum(value), np.hstack(alpha), reduce(iadd, inverse), np.hstack(traces))
+
+
+def _diagonalised(K: Array, weight: Array, values: Array, Y: Array) -> Solved:
+    d, U = spectrum(K, weight)
+    E, weighted = 1 / (np.outer(d, values) + 1), U * weight[:, None]
+    G, traces = weighted * (E @ values) @ weighted.T, np.array([d @ E, E.sum(axis=0)])
+    return Solved(*in_spectrum(d, U, weight, values, Y), G, traces)
+
+
+def _solve(C: Array, noise: Array, y: Array) -> tuple[float, Array, Array]:
+    """With `noise` added to C: the evidence, C^-1 y, and C^-1's lower triangle in C's place."""
+    cholesky.diagonal(C)[:] += noise
+    if not cholesky.factor(C):
+        raise np.linalg.LinAlgError(cholesky.INDEFINITE)
+    alpha = cholesky.solve(C, y)
+    return gaussian_evidence(cholesky.log_determinant(C), y, alpha), alpha, cholesky.invert(C)
+
+
+def _lower(fit: Array, inverse: Array) -> Array:
+    """The triangle that serves for (fit - inverse) / 2 against a symmetric matrix."""
+    G = np.tril(np.subtract(fit, inverse, out=fit))
+    cholesky.diagonal(G)[:] /= 2
+    return G
+
+
+def in_spectrum(d: Array, U: Array, weight: Array, values: Array, Y: Array) -> tuple[float, Array]:
+    """The rotated tasks' evidence, and each one's C^-1 y."""
+    E, weighted = 1 / (np.outer(d, values) + 1), U * weight[:, None]
+    alpha = weighted @ (weighted.T @ Y * E)
+    return gaussian_evidence(-np.log(E).mean(axis=1).sum() - np.log(weight).sum(), Y, alpha), alpha
 
 
 def spectrum(K: Array, weight: Array) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from mercer.arrays import Array, Rows
 from mercer.inference.observations import Observations
-from mercer.inference.regression.posterior import Settings
+from mercer.inference.regression.posterior import Settings, widening
 from mercer.inference.space import ARD_COLUMNS
 from mercer.inference.tasks import learning, posterior
 from mercer.inference.tasks.evidence import Block, TaskModel
@@ -45,6 +45,7 @@ class Tasks:
     unit: Array
     new_noise: Array
     log_evidence: float
+    widening: float = 1.0  # of variances, for the errors in what was learned
 
 
 def fit(
@@ -70,10 +71,13 @@ def fit(
     table = None if labelled else np.nan_to_num((Y - mean) / unit)
     space = _start(block, table, unit, alike, options, settings)
     model = learning.learn(space, block, settings.resources, settings.report, settings.seed)
-    found, value, reached = posterior.solve(model, block, method, settings)
+    found, value, method, reached = posterior.solve(model, block, options.method, method, settings)
     average = data.weight.sum() / block.data.distinct.sum() if options.noise is None else 1.0
     value -= weight[rows] @ np.log(unit[tasks])
-    return Tasks(model, found, mean, unit, model.noise / average, float(value)), method, reached
+    learned = learning.freedom(space, block) * (options.optimize and options.noise is None)
+    factor = widening(learned, block.data.distinct.sum() * data.y.shape[1])
+    fitted = Tasks(model, found, mean, unit, model.noise / average, float(value), factor)
+    return fitted, method, reached
 
 
 def _units(

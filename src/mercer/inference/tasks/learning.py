@@ -112,6 +112,13 @@ def learn(space: Space, rows: Block, resources: Resources, report: Report, seed:
     return space.at(position)
 
 
+def freedom(space: Space, rows: Block) -> float:
+    """About how many parameters the rows settle, and not the prior."""
+    curvature = _curvature(space, _counts(rows, tasks := len(space.noise)))
+    settled = curvature / (curvature + space.precision) @ np.repeat(space.learns, space.sizes)
+    return min(float(settled), space.sizes[0] + tasks + tasks * (tasks + 1) / 2)  # all there are
+
+
 def _counts(block: Block, tasks: int) -> Array:
     if block.task is None:
         return np.full(tasks, block.data.distinct.sum())

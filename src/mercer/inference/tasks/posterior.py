@@ -11,10 +11,16 @@ from mercer.engine.matrix import KernelMatrix
 from mercer.engine.queries import FittedRows
 from mercer.engine.resources import Resources
 from mercer.inference.observations import Observations
-from mercer.inference.regression import fitting
-from mercer.inference.regression.evidence import gaussian_evidence
+from mercer.inference.regression import choice, exact
 from mercer.inference.regression.posterior import Posterior, Problem, Settings
-from mercer.inference.tasks.evidence import Block, Rotation, TaskModel, spectrum
+from mercer.inference.tasks.evidence import (
+    FEW_TASKS,
+    Block,
+    Rotation,
+    TaskModel,
+    in_spectrum,
+    spectrum,
+)
 from mercer.kernels import Constant, Kernel, Tile
 from mercer.linalg.cholesky import correlation
 
@@ -108,7 +114,7 @@ class KroneckerTasks:
 
 @dataclass(frozen=True)
 class RotatedTasks:
-    """The same for many rows: a regression for each rotated task."""
+    """The same for many rows or few tasks: a regression for each rotated task."""
 
     posteriors: list[Posterior]
     back: Array
@@ -127,54 +133,55 @@ class RotatedTasks:
 def choose_method(method: str, rows: Block, resources: Resources) -> str:
     n = len(rows.data)
     if rows.task is not None:
-        return fitting.choose_method(method, rows.data.X, 1, resources)
+        return choice.by_size(method, rows.data.X, 1, resources)
     if method == "exact" or (
-        method == "auto" and n <= fitting.EXACT_ROWS and 32 * n**2 <= resources.memory
+        method == "auto" and n <= choice.EXACT_ROWS and 32 * n**2 <= resources.memory
     ):
         resources.require(32 * n**2, f'method="exact" on {n:,} rows', 'use method="iterative"')
         return "kronecker"
-    method = fitting.choose_method(method, rows.data.X, rows.data.y.shape[1], resources)
+    method = choice.by_size(method, rows.data.X, rows.data.y.shape[1], resources)
     return "iterative" if method == "exact" else method
 
 
 def solve(
-    model: TaskModel, rows: Block, method: str, settings: Settings
-) -> tuple[Any, float, float]:
-    """The posterior, the log evidence of the rows as they were given, and the residual reached."""
-    (data, task), (kernel, B, noise) = rows, model
+    model: TaskModel, rows: Block, given: str, method: str, settings: Settings
+) -> tuple[Any, float, str, float]:
+    """The posterior, the log evidence of the rows as given, the method, and its residual."""
+    (data, task), (kernel, B, noise), resources = rows, model, settings.resources
+
+    def regress(problems: list[Problem]) -> tuple[list[Posterior], str, float]:
+        solver: choice.Solver = exact.fit
+        ran = method
+        if method != "kronecker":
+            ran, solver = choice.by_kernel(given, method, problems, resources)
+        found = [solver(problem, settings) for problem in problems]
+        return found, ran, max(getattr(each, "reached", 0.0) for each in found)
+
     if task is not None:
         stacked = replace(data, X=with_tasks(data.X, task), known=noise[task])
-        problem = Problem(Coupled(kernel, B), 0.0, np.zeros(1), stacked)
-        joint = fitting.METHODS[method].fit(problem, settings)
-        value = joint.log_evidence + stacked.merged_evidence(0.0)
-        return StackedTasks(joint), value, getattr(joint, "reached", 0.0)
+        (joint,), ran, reached = regress([Problem(Coupled(kernel, B), 0.0, np.zeros(1), stacked)])
+        return StackedTasks(joint), joint.log_evidence + stacked.merged_evidence(0.0), ran, reached
     values, R = Rotation.of(model)
     Y, back = data.y @ R, R.T * noise
     value = -len(Y) * np.log(noise).sum() / 2
     value += sum(_column(data, t, data.y).merged_evidence(each) for t, each in enumerate(noise))
-    if method == "kronecker":
+    few = len(values) <= min(FEW_TASKS, resources.memory / exact.memory_needed(len(Y)) - 1)
+    if method == "kronecker" and not few:
         settings.report("factorising", f"{len(Y):,} rows")
-        with settings.resources.threaded_blas(len(Y)):
-            d, U = spectrum(
-                KernelMatrix(kernel, data.X, None, settings.resources).dense(), data.weight
-            )
-        weighted, E = U * data.weight[:, None], 1 / (np.outer(d, values) + 1)
-        Y = weighted.T @ Y
-        value += gaussian_evidence(
-            -np.log(E).mean(axis=1).sum() - np.log(data.weight).sum(), Y, Y * E
-        )
-        posterior = KroneckerTasks(
-            kernel, data.X, data.weight, values, back, weighted @ (Y * E) * values
-        )
+        with resources.threaded_blas(len(Y)):
+            d, U = spectrum(KernelMatrix(kernel, data.X, None, resources).dense(), data.weight)
+        own, alpha = in_spectrum(d, U, data.weight, values, Y)
+        posterior = KroneckerTasks(kernel, data.X, data.weight, values, back, alpha * values)
         vars(posterior)["spectrum"] = d, U
-        return posterior, value, 0.0
-    problems = (
-        Problem(_scaled(kernel, each), 1.0, np.zeros(1), _column(data, t, Y))
-        for t, each in enumerate(values)
+        return posterior, value + own, method, 0.0
+    found, ran, reached = regress(
+        [
+            Problem(_scaled(kernel, each), 1.0, np.zeros(1), _column(data, t, Y))
+            for t, each in enumerate(values)
+        ]
     )
-    found = [fitting.METHODS[method].fit(problem, settings) for problem in problems]
-    reached = max(getattr(each, "reached", 0.0) for each in found)
-    return RotatedTasks(found, back), value + sum(each.log_evidence for each in found), reached
+    value += sum(each.log_evidence for each in found)
+    return RotatedTasks(found, back), value, ran, reached
 
 
 def _column(data: Observations, index: int, Y: Array) -> Observations:
