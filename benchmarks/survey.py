@@ -56,9 +56,10 @@ def serve(family: str, who: str, seed: int, pipe: Any) -> None:
     while job := pipe.recv():
         data = survey_tables.read(*job, seed)
         # Imports and compiled code are loaded before the clock starts.
-        rows = min(len(data.y) // 4, 5000) if who == "mercer" and len(data.y) > 5000 else 60
-        warm = data.y[:rows] if data.y.dtype == float else np.arange(rows)[: len(data.y)] % 2
-        fit(data.X[:rows] if who == "mercer" else data.X[:rows, :20], warm)
+        large = who == "mercer" and len(data.y) > 5000
+        rows = min(len(data.y) // 4, 5000) if large else min(len(data.y), 60)
+        X = data.X[:rows] if who == "mercer" else np.random.default_rng(0).normal(size=(rows, 6))
+        fit(X, data.y[:rows] if data.y.dtype == float else np.arange(rows) % 2)
         ctypes.CDLL(None).malloc_trim(0)
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
         before = _resident("VmRSS")
@@ -155,7 +156,8 @@ def compare(name: str, seed: int) -> None:
     for job, found in ours.items():
         shape = "{:,} × {:,}".format(*survey_tables.read(*job, seed).X.shape)  # noqa: RUF001
         others = {who: each[job] for who, each in peers.items() if job in each}
-        ratios.append(line(name * (not ratios), job, shape, found, others))
+        if others:
+            ratios.append(line(name * (not ratios), job, shape, found, others))
     means = [
         f"**{mean(step[np.isfinite(step)]):.2g}**" if np.isfinite(step).any() else ""
         for step in np.transpose(ratios)

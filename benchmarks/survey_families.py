@@ -151,8 +151,13 @@ FAMILIES = {
         CLASSES,
         {
             "mercer": Contender(models.mercer_clusters),
-            "scikit-learn": Contender(partial(models.clusters, "lobpcg")),
-            "scikit-learn, ARPACK": Contender(partial(models.clusters, "arpack"), 0, 4000),
+            "scikit-learn": Contender(partial(models.clusters, "lobpcg", "cluster_qr")),
+            "scikit-learn, ARPACK": Contender(
+                partial(models.clusters, "arpack", "cluster_qr"), 0, 4000
+            ),
+            "scikit-learn, k-means": Contender(
+                partial(models.clusters, "arpack", "kmeans"), 0, 1500
+            ),
         },
         "1 - ARI",
         disagreement,

@@ -144,8 +144,13 @@ def mercer_clusters(X: Any, y: np.ndarray) -> Fitted:
     return Fitted(None, model, model.labels_)
 
 
-def clusters(solver: str, X: Any, y: np.ndarray) -> Fitted:
-    settings = {"eigen_solver": solver, "eigen_tol": 1e-3, "random_state": 0}
+def clusters(solver: str, labels: str, X: Any, y: np.ndarray) -> Fitted:
+    settings = {
+        "eigen_solver": solver,
+        "eigen_tol": 1e-3,
+        "assign_labels": labels,
+        "random_state": 0,
+    }
     model = cluster.SpectralClustering(int(y.max()) + 1, gamma=gamma(X), **settings)
     return Fitted(None, model, model.fit_predict(X.astype(np.float32)))
 

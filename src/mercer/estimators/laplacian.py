@@ -33,8 +33,9 @@ class LaplacianSVC(labels.PartlyLabelled, MarginClassifier):
     n_neighbors : int, default=6
     heat : float, default=None
         If given, an edge weighs exp(-distance^2 / (4 heat)) and not 1.
-    n_landmarks : int, default=1500
+    n_landmarks : int, default=None
         The graph acts through this many rows. With no more rows than that the model is exact.
+        By default 500 where labels choose `beta`, and otherwise 1,500.
     unlabeled : label, default=None
         Marks a row with no label, as None and NaN always do.
     class_weight, tol, max_iter, memory, n_jobs, random_state, verbose
@@ -67,7 +68,7 @@ class LaplacianSVC(labels.PartlyLabelled, MarginClassifier):
         beta: float | None = None,
         n_neighbors: int = 6,
         heat: float | None = None,
-        n_landmarks: int = 1500,
+        n_landmarks: int | None = None,
         unlabeled: Any = None,
         class_weight: Any = None,
         tol: float = 1e-3,
@@ -104,7 +105,8 @@ class LaplacianSVC(labels.PartlyLabelled, MarginClassifier):
         )
         given = validation.check_kernel(self.kernel, RBF())
         C = None if self.C is None else validation.check_positive(self.C, "C")
-        count = validation.check_count(self.n_landmarks, "n_landmarks")
+        asked = self.n_landmarks
+        asked = None if asked is None else validation.check_count(asked, "n_landmarks")
         seed = validation.check_seed(self.random_state)
         graph = check_graph(self, 1.0)
         with reserve(self.memory, self.n_jobs) as resources:
@@ -112,12 +114,12 @@ class LaplacianSVC(labels.PartlyLabelled, MarginClassifier):
             data = Distinct.of(rows, label, weight, seed)
             kernel, _ = width.resolve(given, C, rows, data, self._names(), seed)
             rows = fastest_form(rows, kernel, resources.memory)[data.rows]
+            few = np.count_nonzero(data.label >= 0) < width.FEW
             betas = laplacian.BETAS if self.beta is None else (graph.beta,)
-            if np.count_nonzero(data.label >= 0) < width.FEW:
-                betas, kernel = (
-                    betas[-1:],
-                    width.within_reach(kernel, given, rows[:count], graph.neighbours),
-                )
+            betas = betas[-1:] if few else betas
+            count = asked or (laplacian.LANDMARKS if betas[1:] else laplacian.FINE_LANDMARKS)
+            if few:
+                kernel = width.within_reach(kernel, given, rows[:count], graph.neighbours)
             found = laplacian.fit(kernel, rows, data, C, graph, betas, count, settings)
         self.model_, self.support_, self.beta_, self.C_, gap, steps = found
         self.classes_, self.n_iter_ = classes, max(1, steps)

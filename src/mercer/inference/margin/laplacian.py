@@ -19,8 +19,10 @@ from mercer.inference.margin.graph import Graph
 from mercer.kernels import Kernel, Tile
 from mercer.linalg.preconditioner import landmark_whitener
 
-JITTER = 1e-9
+JITTER, STRIP_ROWS = 1e-9, 1024
 BETAS = (0.01, 0.1, 1.0, 10.0, 100.0)  # to choose from; too few labels to choose by get the last
+FAINT = 0.01  # times 1 / C: a change in the kernel that the margin does not notice
+LANDMARKS, FINE_LANDMARKS = 500, 1500  # more help only a short kernel to follow a strong graph
 
 
 class Bent(Kernel):
@@ -60,7 +62,9 @@ def fit(
     resources, known = settings.resources, np.flatnonzero(data.label >= 0)
     label, weight, size = data.label[known], data.weight[known], min(count, len(data.label))
     resources.require(
-        8 * size * (6 * size + len(known)), f"a graph on {size:,} landmarks", "lower n_landmarks"
+        8 * size * ((4 + 2 * resources.threads) * size + len(known)),
+        f"a graph on {size:,} landmarks",
+        "lower n_landmarks",
     )
     early = np.isin(np.arange(len(data.label)), known[: size // 2])
     landmarks = np.argsort(~early, kind="stable")[:size]
@@ -82,6 +86,9 @@ def fit(
 
     beta = min(betas, key=loss) if len(betas) > 1 else betas[0]
     T, U = T * shrinkage(beta), np.multiply(U, shrinkage(beta), out=U)
+    if size < len(early):
+        felt = _felt(U, FAINT / (cost(beta) * weight.mean()))
+        T, U = T[:, felt], U[:, felt]
     matrix = KernelMatrix(Bent(plain, U), np.arange(len(known))[:, None], None, resources)
     c, intercepts, gap, steps = _against_the_rest(matrix, label, cost(beta) * weight, settings)
     coefficients = np.zeros((len(early), *c.shape[1:]))
@@ -90,6 +97,13 @@ def fit(
     used = np.flatnonzero(coefficients.reshape(len(early), -1).any(axis=1))
     expansion = Expansion(kernel, X[used], coefficients[used], intercepts)
     return Fit(expansion, data.rows[used], beta, cost(beta), gap, steps)
+
+
+def _felt(U: Array, negligible: float) -> Array:
+    """All directions but the faintest, whose sum changes the kernel by this little."""
+    sizes = np.einsum("ij,ij->j", U, U) / len(U)
+    order = np.argsort(sizes)
+    return order[np.searchsorted(np.cumsum(sizes[order[:-1]]), negligible) :]
 
 
 def _against_the_rest(
@@ -118,15 +132,18 @@ def _directions(
 ) -> tuple[Array, Array]:
     """The eigenvalues of P'L P, and T such that T'k(Z, x) is p(x) along their vectors."""
     L, size = graph.laplacian(kernel, X, resources), Z.shape[0]
-    matrix, S = KernelMatrix(kernel, X, Z, resources), np.zeros((size, size))
-    height = min(8192, resources.memory // (32 * size * (graph.neighbours + 1)) + 1)
+    matrix = KernelMatrix(kernel, X, Z, resources)
+    room = resources.memory // (64 * resources.threads * size * (graph.neighbours + 1))
+
+    def share(rows: slice) -> Array:
+        part = L[rows]
+        near = np.union1d(part.indices, np.arange(rows.start, rows.stop))
+        K = matrix.block(near, slice(None))
+        first = int(np.searchsorted(near, rows.start))
+        return K[first : first + part.shape[0]].T @ (part[:, near] @ K)
+
+    S = sum(resources.map(share, spans(X.shape[0], min(STRIP_ROWS, room + 1))))
     with resources.threaded_blas(size):
-        for rows in spans(X.shape[0], height):
-            part = L[rows]
-            near = np.union1d(part.indices, np.arange(rows.start, rows.stop))
-            K = matrix.block(near, slice(None))
-            first = int(np.searchsorted(near, rows.start))
-            S += K[first : first + part.shape[0]].T @ (part[:, near] @ K)
         W = landmark_whitener(kernel, Z, JITTER)
         values, vectors = np.linalg.eigh(W @ S @ W.T)
         felt = values >= min(1e-10, values[-1])

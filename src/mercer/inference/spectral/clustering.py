@@ -98,7 +98,7 @@ def fit(
     points = (embedding / np.maximum(lengths, 1e-300)[:, None])[lengths > UNREACHED * usual]
     if len(np.unique(points[:, 0].round(9) + np.pi * points[:, -1].round(9))) < count:
         points = np.vstack([points, np.eye(count)])  # the kernel links too few rows
-    centres = k_means(points, count, settings.seed, starts=10).cluster_centers_
+    centres = k_means(points, count, settings.seed, starts=min(count, 10)).cluster_centers_
     labels = _nearest(embedding / usual, centres)
     order = np.argsort(-np.bincount(labels[labels >= 0], minlength=count), kind="stable")
     labels = np.where(labels < 0, -1, np.argsort(order)[labels])
