@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from numpy.testing import assert_allclose
 from sklearn.pipeline import make_pipeline
 
-from mercer import GPRegressor, TableEncoder, save
+from mercer import GPRegressor, TableEncoder, load, save
 from mercer.cli import main
 
 
@@ -124,3 +124,19 @@ def test_california_housing(shared_data, tmp_path, monkeypatch):
     )
     assert float(scores["RMSE"]) < 48_000
     assert 0.93 < float(scores["95% coverage"]) < 0.97
+
+
+def test_a_small_prediction_never_loads_the_compiler(waves, tmp_path):
+    data = waves(300)
+    pd.DataFrame(data.X, columns=["a", "b"]).assign(y=data.y).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    run(f"fit {tmp_path}/t.csv -t y -o {tmp_path}/m")
+    script = (
+        "import sys; from mercer.cli import main\n"
+        "main('predict m t.csv -o p.csv'.split(), standalone_mode=False)\n"
+        "sys.exit('numba' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    compiled = load(tmp_path / "m").predict(pd.read_csv(tmp_path / "t.csv")[["a", "b"]])
+    assert_allclose(pd.read_csv(tmp_path / "p.csv")["prediction"], compiled, atol=1e-8)

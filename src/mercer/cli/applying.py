@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mercer.arrays import Rows
-from mercer.cli import learning_rows, note, results, scoring, targets, workers
+from mercer.cli import brevity, learning_rows, note, results, scoring, targets, workers
 from mercer.cli.files import writing
 from mercer.cli.learning_rows import Target
 from mercer.cli.notes import note_list, progress
@@ -33,6 +33,7 @@ def predict(
 ) -> None:
     if (table is None) == (horizon is None) or (horizon and (keep or scheduler)):
         raise ValueError("give either a TABLE to predict, or --horizon alone to forecast")
+    brevity.by_files(model, table)
     with writing(output, model, table) as stream, progress("Predicting") as show:
         saved = SavedModel(model, day_first, device)
         work = partial(_predictions, saved, level, keep)
@@ -90,6 +91,7 @@ def evaluate(
     scheduler: str | None,
     **reading: Any,
 ) -> None:
+    brevity.by_files(model, table)
     saved = SavedModel(model, day_first, device)
     found = saved.target(target)
     if scheduler:

@@ -8,6 +8,7 @@ from rich.table import Column, Table
 from sklearn.datasets import load_diabetes
 from sklearn.model_selection import train_test_split
 
+from mercer.cli import brevity
 from mercer.estimators.regressor import GPRegressor
 from mercer.estimators.scores import interval, regression_scores
 
@@ -15,6 +16,7 @@ from mercer.estimators.scores import interval, regression_scores
 def run() -> None:
     X, y = load_diabetes(return_X_y=True, scaled=False)
     X, X_test, y, y_test = train_test_split(X, y, random_state=0)
+    brevity.by_rows(len(y))
     console = Console(highlight=False)
     console.print("Progress of diabetes after one year, from ten raw measurements.")
     console.print("Data: Efron, Hastie, Johnstone and Tibshirani (2004), as in scikit-learn.\n")

@@ -13,6 +13,7 @@ import mercer
 from mercer.arrays import Rows
 from mercer.cli import (
     METHODS,
+    brevity,
     candidates,
     learning_rows,
     note,
@@ -131,6 +132,8 @@ def fit(
         if target and not scheduler:
             free = model == "gp" and set(arguments) <= {"memory", "n_jobs", "device"}
             options, y, times = candidates.for_table(encoder, X, y, estimator, time_column, free)
+        if not scheduler:
+            brevity.by_rows(X.shape[0])
         best, scores = choose(options, y, times) if check and not scheduler else (options[0], None)
         with showing_progress(best.estimator) as estimator:
             estimator.fit(best.X, y)

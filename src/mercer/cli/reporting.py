@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from mercer.cli import note, overlap
+from mercer.cli import brevity, note, overlap
 from mercer.cli.applying import scored_rows
 from mercer.cli.files import writing
 from mercer.cli.notes import progress
@@ -24,6 +24,7 @@ def report(
     except ImportError:
         raise ValueError('a report needs an extra: pip install "mercer[plot]"') from None
     with writing(output, model, table) as stream, progress("Reporting"):
+        brevity.by_files(model, table)
         saved = SavedModel(model, day_first, device)
         X, y = scored_rows(saved, *saved.read_with_target(table, saved.target(target), **reading))
         stream.write(build(saved, X, y, table.name, overlap.share(saved, X, y)).encode())

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mercer import compiling
 from mercer.arrays import Array, Rows, require_fit, spans
 from mercer.engine import device
 from mercer.engine.resources import SERIAL, Resources
@@ -59,7 +60,8 @@ class KernelMatrix:
     def tiles(self) -> FormulaTiles:
         kind = choose_tiles(self.X, self.columns, self.compiled)
         single = self.error > SINGLE_EPS and (kind is FormulaTiles or self._bears_single(kind))
-        return kind(self.X, self.columns, np.float32 if single else np.float64)
+        dtype = np.float32 if single else np.float64
+        return (kind if compiling.wanted(dtype) else FormulaTiles)(self.X, self.columns, dtype)
 
     def _bears_single(self, kind: type[FormulaTiles]) -> bool:
         """Differences lose digits with the rows' distance from the origin, and products with its

@@ -4,6 +4,7 @@ import numpy as np
 from numba import njit
 
 from mercer.arrays import Array, spans
+from mercer.compiling import OPTIONS
 from mercer.engine.matrix import KernelMatrix
 
 THREADED_ENTRIES = 2**19
@@ -69,7 +70,7 @@ class RowCache:
         return slots
 
 
-@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
+@njit(**OPTIONS)
 def add_rows(K: Array, rows: Array, weights: Array, start: int, out: Array) -> None:
     """out += weights @ K[rows, start : start + len(out)], four rows at a time."""
     last = len(rows) - 1

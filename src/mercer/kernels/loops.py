@@ -8,15 +8,12 @@ import numpy as np
 from numba import njit
 
 from mercer.arrays import Array
+from mercer.compiling import OPTIONS
 from mercer.kernels import profiles, vectorised
 from mercer.kernels.radial import FAR
 
 PANEL = 512  # the most rows of B handled at once
-OPTIONS: dict[str, Any] = {
-    "fastmath": {"contract", "reassoc", "nsz"},
-    "error_model": "numpy",
-    "nogil": True,
-}
+FLAGS = {"contract", "reassoc", "nsz"}
 
 
 class Loops(NamedTuple):
@@ -79,11 +76,12 @@ def _two_distances(points: Array, panel: Array, count: int, first: Array, second
 def loops(profile: Any) -> Loops:
     """The loops for one profile. Each compiles on first use; mercer's own are kept on disk."""
     vectorised.register(profile)
+    options: Any = OPTIONS | {"cache": profile.__module__ == profiles.__name__, "fastmath": FLAGS}
 
     def compiled(function: Any) -> Any:
         # Own cache files, or processes that compile at once could swap two profiles' code.
         function.__qualname__ = f"{profile.__name__}_{function.__name__}"
-        return njit(cache=profile.__module__ == profiles.__name__, **OPTIONS)(function)
+        return njit(**options)(function)
 
     # Numba keys its cache on this file and on the closure, which must cover what is inlined.
     stamp = sum(Path(str(module.__file__)).stat().st_mtime for module in (profiles, vectorised))

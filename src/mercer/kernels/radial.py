@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from mercer import compiling
 from mercer.arrays import Array, Rows, dense, is_dense, scale_columns, spans, squared_norms
 from mercer.kernels import profiles
 from mercer.kernels.base import Scaled, Tile
@@ -49,7 +50,7 @@ class Radial(Scaled):
         shape = self.shape()
         narrow = is_dense(A) and A.shape[1] <= NARROW
         large = isinstance(A, np.ndarray) and len(A) * B.shape[0] >= COMPILED_ENTRIES
-        if narrow and large and self.compiled and not shape:
+        if narrow and large and self.compiled and not shape and compiling.wanted(float):
             K, slope, changes = np.empty((len(A), len(B))), np.empty((len(A), len(B))), []
             self.loops().fill(A, B, self.variance, (), K, slope)
         else:
@@ -105,7 +106,8 @@ class Radial(Scaled):
 
 
 def inner_products(A: Rows, B: Rows) -> Array:
-    if is_dense(A) or is_dense(B) or A.shape[0] * B.shape[0] < COMPILED_ENTRIES:
+    small = A.shape[0] * B.shape[0] < COMPILED_ENTRIES
+    if is_dense(A) or is_dense(B) or small or not compiling.wanted(float):
         return dense(A @ B.T)
     from mercer.kernels.sparse_loops import products
 

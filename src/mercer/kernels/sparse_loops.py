@@ -14,6 +14,7 @@ from numba.extending import intrinsic
 from scipy import sparse
 
 from mercer.arrays import Array, Rows
+from mercer.compiling import EXACT
 
 LINE_BYTES = 256  # half of the vector registers of AVX2
 
@@ -41,7 +42,7 @@ def compressed(X: Array) -> Rows:
     return sparse.csr_array((data[:-1], indices[:-1], starts), shape=X.shape)
 
 
-@njit(cache=True, nogil=True)
+@njit(**EXACT)
 def _compress(X: Array, data: Array, indices: Array) -> None:
     used = 0
     for i in range(X.shape[0]):
@@ -86,7 +87,7 @@ FUSED = ("contract",)
 _add_lines: Any = intrinsic(_weighted_lines)
 
 
-@njit(cache=True, nogil=True)
+@njit(**EXACT)
 def _products(
     values: Array,
     indices: Array,

@@ -12,9 +12,10 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic, overload
 
+from mercer.compiling import INNER
 from mercer.kernels import elementary
 
-OPTIONS: Any = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
+OPTIONS: Any = INNER | {"fastmath": {"contract"}, "forceinline": True}
 
 
 def register(profile: Any) -> None:

@@ -10,12 +10,12 @@ import numpy as np
 from numba import njit
 
 from mercer.arrays import Array
-from mercer.linalg.loops import OPTIONS
+from mercer.compiling import INNER, OPTIONS
 
 MOST_STEPS, FULL_STEPS = 60, 9
 
 
-@njit(**OPTIONS)
+@njit(**INNER)
 def _softmax(z: Array, g: Array) -> float:
     """Write softmax(z) into g, and return log sum exp z."""
     top, total = z[0], 0.0
@@ -29,7 +29,7 @@ def _softmax(z: Array, g: Array) -> float:
     return top + math.log(total)
 
 
-@njit(**OPTIONS)
+@njit(**INNER)
 def _residual(z: Array, t: Array, g: Array, r: Array) -> tuple[float, float]:
     """Write r = log softmax(z) - t. Returns log sum exp z and the duality gap."""
     normaliser, gap = _softmax(z, r), 0.0
@@ -39,7 +39,7 @@ def _residual(z: Array, t: Array, g: Array, r: Array) -> tuple[float, float]:
     return normaliser, gap
 
 
-@njit(**OPTIONS)
+@njit(**INNER)
 def _advance(t: Array, change: Array, variance: Array, step: int) -> None:
     """Newton's step, held back where g times the variance passes 1 and the equation bends."""
     for c in range(len(t)):
@@ -84,7 +84,7 @@ def diagonal(m: Array, v: Array, tol: float, t: Array, out: tuple[Array, Array, 
             _advance(own, r, v[i], step)
 
 
-@njit(**OPTIONS)
+@njit(**INNER)
 def _diagonalise(A: Array, Q: Array) -> None:
     """Jacobi's rotations leave the eigenvalues on A's diagonal, and the vectors in Q's rows.
 
@@ -115,7 +115,7 @@ def _diagonalise(A: Array, Q: Array) -> None:
             break
 
 
-@njit(**OPTIONS)
+@njit(**INNER)
 def _eliminate(J: Array, x: Array, y: Array) -> None:
     """Solve J for x and y in place. J is a positive definite matrix with its columns scaled."""
     C = len(J)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from mercer import compiling
 from mercer.arrays import Array, require_fit
 from mercer.engine import device
 from mercer.linalg.lapack import PRECISIONS, address, call
@@ -44,13 +45,13 @@ def factor_with_jitter(build: Callable[[], Array], size: float = 0.0) -> tuple[A
 
 def factor_scaled(K: Array, root: Array) -> Array:
     """The factor of I + diag(root) K diag(root), in K's precision."""
-    from mercer.linalg import loops
-
     require_fit(K.shape, root.shape * 2)
-    if device.worth(K.size):
+    if device.worth(K.size) or not compiling.wanted(K.dtype):
         return factor_with_jitter(
             lambda: (root[:, None] * K * root + np.eye(len(K))).astype(K.dtype)
         )[0]
+    from mercer.linalg import loops
+
     L, potrf = np.empty_like(K), address(PRECISIONS[K.dtype.char][0] + "potrf")
     root = root.astype(K.dtype, copy=False)
     for step in JITTERS:
@@ -62,9 +63,11 @@ def factor_scaled(K: Array, root: Array) -> Array:
 
 def solve_vector(L: Array, vector: Array) -> Array:
     """As `solve`, compiled: for a small factor, calling LAPACK costs more than its arithmetic."""
+    require_fit(L.shape, vector.shape * 2)
+    if not compiling.wanted(L.dtype):
+        return solve(L, vector[:, None])[:, 0]
     from mercer.linalg import loops
 
-    require_fit(L.shape, vector.shape * 2)
     loops.substitute(L, solution := vector.astype(L.dtype))
     return solution
 
@@ -126,7 +129,7 @@ def invert_factor(L: Array, compiled: bool = False) -> Array:
     """Overwrite L with L^-1, with zeros above the diagonal. `compiled` is as in `KernelMatrix`."""
     if routine := _remote("invert_factor", L):
         routine(L)
-    elif len(L) < COMPILED_ORDER and not compiled:
+    elif (len(L) < COMPILED_ORDER and not compiled) or not compiling.wanted(L.dtype):
         call("trtri", b"U", b"N", len(L), L, info=True)
         call("laset", b"L", len(L) - 1, len(L) - 1, 0.0, 0.0, L[:, 1:])
     else:

@@ -8,13 +8,8 @@ from numba import njit, types
 from numba.extending import intrinsic
 
 from mercer.arrays import Array
+from mercer.compiling import OPTIONS
 
-OPTIONS: dict[str, Any] = {
-    "cache": True,
-    "nogil": True,
-    "error_model": "numpy",
-    "fastmath": {"contract", "reassoc"},
-}
 LEAF = 32
 U, L, R, N = b"ULRN"
 
@@ -124,21 +119,15 @@ def substitute(L: Array, x: Array) -> None:
 
 
 @njit(**OPTIONS)
-def squares_left_of_diagonal(L: Array, out: Array) -> None:
-    """Each row's sum of squares within the strict lower triangle."""
+def off_diagonal_squares(L: Array, sums: Array) -> None:
+    """Add the squares within the strict lower triangle to sums[0] by row, and sums[1] by column."""
     for i in range(len(L)):
         total = 0.0
         for j in range(i):
-            total += np.float64(L[i, j]) ** 2
-        out[i] = total
-
-
-@njit(**OPTIONS)
-def squares_below_diagonal(L: Array, out: Array) -> None:
-    """Add each column's sum of squares within the strict lower triangle."""
-    for i in range(len(L)):
-        for j in range(i):
-            out[j] += np.float64(L[i, j]) ** 2
+            square = np.float64(L[i, j]) ** 2
+            total += square
+            sums[1, j] += square
+        sums[0, i] += total
 
 
 @njit(**OPTIONS)

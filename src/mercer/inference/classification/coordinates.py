@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 
 from mercer.arrays import Array
-from mercer.linalg.loops import OPTIONS
+from mercer.compiling import OPTIONS
 
 NEGLIGIBLE = 18.0  # a class this far below the best has probability 0
 

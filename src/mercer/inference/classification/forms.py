@@ -108,12 +108,12 @@ class Factorised(Dense):
         root = np.sqrt(self.sites[used, latent], dtype=self.K.dtype)
         cross = _columns(self.K, used)
         L, d = cholesky.factor_scaled(cross[used], root), root.astype(float) ** 2
-        left, below = np.empty(len(L)), np.zeros(len(L))
-        loops.squares_left_of_diagonal(L, left)
-        excess = np.maximum(d * variance[used] - left, 0)  # L_ii^2 - 1
-        loops.squares_below_diagonal(cholesky.invert_factor(L, compiled=True), below)
+        before, after = np.zeros((2, 2, len(L)))
+        loops.off_diagonal_squares(L, before)
+        excess = np.maximum(d * variance[used] - before[0], 0)  # L_ii^2 - 1
+        loops.off_diagonal_squares(cholesky.invert_factor(L, compiled=True), after)
         L *= root
-        variance[used] = (excess / (1 + excess) - below) / d
+        variance[used] = (excess / (1 + excess) - after[1]) / d
         if len(others := np.flatnonzero(self.sites[:, latent] == 0)):
             variance[others] -= squared_norms(cholesky.multiply(L, cross[others]))
         return L, np.maximum(variance, 0), np.log1p(excess).sum()

@@ -7,6 +7,7 @@ import numpy as np
 from numba import njit
 
 from mercer.arrays import Array
+from mercer.compiling import OPTIONS
 from mercer.engine.matrix import KernelMatrix
 from mercer.engine.neighbours import Neighbours
 from mercer.engine.resources import SERIAL
@@ -100,7 +101,7 @@ class Chain:
         return np.where(taken[:, None], offered, X)
 
 
-@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
+@njit(**OPTIONS)
 def offer_each(
     P: Array, cross: Array, among: Array, Y: Array, width: float, noise: float, needed: Array
 ) -> Array:

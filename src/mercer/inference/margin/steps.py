@@ -11,8 +11,8 @@ import numpy as np
 from numba import njit
 
 from mercer.arrays import Array
+from mercer.compiling import OPTIONS
 from mercer.engine.rows import add_rows
-from mercer.linalg.loops import OPTIONS
 
 OUT = 1e30  # added to the rows that cannot move in a direction
 LEAST = -(2**31)

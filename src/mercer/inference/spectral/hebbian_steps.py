@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 
 from mercer.arrays import Array
-from mercer.linalg.loops import OPTIONS
+from mercer.compiling import OPTIONS
 
 DECAY = 0.99  # xi, of the differential B
 
