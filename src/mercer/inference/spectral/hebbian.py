@@ -2,6 +2,7 @@
 
 During a block of steps the rows of A and B stay in the span of the old ones and of the block's
 unit vectors. So the steps run exactly on a problem of that size, and matrix products do the rest.
+The mixing of the old rows is put off for several blocks, while it can be inverted safely.
 K' is divided by its mean diagonal, which frees the gains of the kernel's scale.
 """
 
@@ -15,6 +16,7 @@ import numpy as np
 from mercer.arrays import Array, spans
 from mercer.inference.spectral.components import Pairs, Settings, best_pairs
 from mercer.inference.spectral.gram import Gram
+from mercer.linalg import cholesky
 
 SCHEDULES = ("constant", "t", "et", "et*", "smd", "smd*")
 BLOCK_STEPS, TUNING_STEPS = 192, 2000
@@ -73,18 +75,21 @@ def advance(
     values = np.linalg.norm(Z, axis=1) / np.linalg.norm(state.A, axis=1)
     values, old = np.maximum(values, 1e-6 * values.max()), len(both)
 
-    def products(panel: tuple[slice, Array]) -> Array:
-        (columns, R), own = panel, both[:, panel[0]]
-        with np.errstate(all="ignore"):
-            return np.hstack([own @ Z[:, columns].T, own.astype(R.dtype) @ R.T / unit])
+    overlaps, T = Z @ both.T, np.eye(old)  # the true rows are T times those in `both` and Z
 
-    def update(panel: tuple[slice, Array]) -> None:
+    def products(panel: tuple[slice, Array]) -> Array:
         columns, R = panel
         with np.errstate(all="ignore"):
-            both[:, columns] = small[:, :old] @ both[:, columns]
-            Z[:, columns] = (
-                small[:r, :r] @ Z[:, columns] + (small[:r, old:] / unit).astype(R.dtype) @ R
-            )
+            return both[r:, columns].astype(R.dtype) @ R.T / unit
+
+    def add(panel: tuple[slice, Array]) -> None:
+        columns, R = panel
+        with np.errstate(all="ignore"):
+            Z[:, columns] += (added[:r] / unit).astype(R.dtype) @ R
+
+    def settle(columns: slice) -> None:
+        with np.errstate(all="ignore"):
+            both[:, columns], Z[:, columns] = T @ both[:, columns], T[:r, :r] @ Z[:, columns]
 
     parts = spans(len(order), block)
     # The threads are ahead with the next block's tiles while this one's steps run.
@@ -95,23 +100,38 @@ def advance(
         rows, tiles = order[part], [(columns, next(stream)) for columns in panels]
         # The rows of W K' W' for A and for the block, where W is A, B and the block's unit rows
         G = np.zeros((r + len(rows), old + len(rows)))
-        G[:r, old:] = Z[:, rows]
+        G[:r, old:] = T[:r, :r] @ Z[:, rows]
         for columns, R in tiles:
             inside = np.flatnonzero((columns.start <= rows) & (rows < columns.stop))
             G[r:, old + inside] = R[:, rows[inside] - columns.start] / unit
         if gains.meta:
-            G[:, :old] = np.sum(list(gram.resources.map(products, tiles)), axis=0).T
+            images = np.vstack([Z[:, rows], sum(gram.resources.map(products, tiles))])
+            G[:r, :old], G[r:, :old] = overlaps, (T @ images).T
         small = np.eye(old, old + len(rows))
         rates = gains.at(state.passes + np.arange(part.start, part.stop) / gram.size, values)
         steps(small[:r], small[r:], G[:r], rho, G[r:], rates, gains.mu or 0.0)
         if not np.abs(small).max() < LARGEST:
             return None
-        gram.resources.run(update, tiles)
-        both[:, rows] += small[:, old:]
+        overlaps, T, added = G[:r] @ small.T, small[:, :old] @ T, small[:, old:]
+        if part.stop < len(order) and (inverse := _safe_inverse(T, r)) is not None:
+            added = inverse @ added
+        else:
+            gram.resources.run(settle, panels)
+            T = np.eye(old)
+        gram.resources.run(add, tiles)
+        both[:, rows] += added
     gram.passes += 1
     return (
         State(both[:r], Z, both[r:], rho, state.passes + 1) if np.abs(Z).max() < LARGEST else None
     )
+
+
+def _safe_inverse(T: Array, r: int) -> Array | None:
+    """Of the lower triangle, unless putting it off would cost digits. B can spare more than A."""
+    if not T.diagonal().all():
+        return None
+    sizes = np.maximum(np.abs(inverse := cholesky.invert_factor(T.copy())), np.abs(T))
+    return inverse if sizes[:r].max() < 8 and sizes.max() < 1e5 else None
 
 
 def _lower(value: float | None, rungs: int = 1) -> float:
