@@ -12,7 +12,8 @@ from mercer.inference.classification import checks, gains
 from mercer.inference.classification.ascent import Ascent
 from mercer.inference.classification.forms import FORMS, Full
 from mercer.inference.classification.labelled import Labelled
-from mercer.inference.classification.sparse_forms import SPARSE_FORMS, Basis
+from mercer.inference.classification.sparse_forms import SPARSE_FORMS, Features
+from mercer.inference.inducing.basis import Basis
 from mercer.kernels import RBF, Linear, Matern
 
 X4, Y4 = np.array([[-1.0], [0], [1], [2]]), np.array([0, 1, 2, 2])
@@ -36,8 +37,8 @@ def dense(kernel, form, data=DATA, mean=MEAN, *between):
 
 
 def sparse(kernel, Z, form, nystroem=False):
-    basis = Basis.of(kernel, Z, nystroem)
-    features, ascent = basis.features(X), Ascent(DATA, MEAN, 1e-12, SERIAL)
+    basis = Basis.of(kernel, Z)
+    features, ascent = Features.of(basis, X, nystroem), Ascent(DATA, MEAN, 1e-12, SERIAL)
     state = ascent.run(
         lambda sites: SPARSE_FORMS[form](features, sites, SERIAL),
         kernel.diagonal(X),

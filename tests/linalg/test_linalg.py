@@ -7,7 +7,7 @@ from scipy.optimize import rosen, rosen_der
 
 from mercer.engine.resources import SERIAL
 from mercer.kernels import Matern
-from mercer.linalg import cholesky
+from mercer.linalg import cholesky, lbfgs
 from mercer.linalg.conjugate_gradients import conjugate_gradients
 from mercer.linalg.preconditioner import Plan, Preconditioner
 from mercer.linalg.trust_region import Point, maximise
@@ -67,3 +67,16 @@ def test_the_optimiser_climbs_a_curved_valley_within_bounds(limit, expected):
     bounds = np.full(2, -5.0), np.full(2, limit)
     position, _ = maximise(objective, np.array([-1.2, 0.4]), bounds, 1e-12, lambda value: False)
     assert_allclose(position, expected, atol=1e-4)
+
+
+def test_lbfgs_finds_rosenbrocks_peak_past_points_where_the_algebra_fails():
+    def objective(x):
+        if x.max() > 1.2:
+            raise np.linalg.LinAlgError
+        return -rosen(x), -rosen_der(x)
+
+    start = np.array([-1.2, 1.0, 0.5])
+    assert_allclose(lbfgs.climb(objective, start, np.copy, 200).position, 1, atol=1e-6)
+    assert lbfgs.climb(objective, start, np.copy, 7).taken == 7
+    assert lbfgs.climb(objective, start, np.copy, 200, least_rise=np.inf).taken == 5
+    assert lbfgs.climb(objective, start, np.copy, 200, report=lambda s: s.taken == 2).taken == 2

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mercer.arrays import Array, Rows, dense, is_dense, squared_norms
-from mercer.inference.observations import fingerprints
+from mercer.inference.observations import equal_runs
 from mercer.kernels import Kernel, Radial
 from mercer.kernels.radial import NARROW
 
@@ -27,16 +27,10 @@ class Distinct(NamedTuple):
     @classmethod
     def of(cls, X: Rows, label: Array, weight: Array, seed: int) -> Self:
         given = np.flatnonzero(weight)
-        key = fingerprints(X if len(given) == len(weight) else X[given])
-        order = np.lexsort((label[given], key))
-        key, given = key[order], given[order]
-        first = np.append(True, (key[1:] != key[:-1]) | (label[given[1:]] != label[given[:-1]]))
-        if not first.all():
-            tied = np.flatnonzero(~first)
-            first[tied] = (X[given[tied]] != X[given[tied - 1]]).sum(axis=1) > 0
-        shuffle = np.random.default_rng(seed).permutation(np.count_nonzero(first))
-        rows, place = given[first][shuffle], np.full(len(weight), -1)
-        place[given] = np.argsort(shuffle)[np.cumsum(first) - 1]
+        order, starts = equal_runs(X if weight.all() else X[given], label[given], given[None])
+        given, shuffle = given[order], np.random.default_rng(seed).permutation(len(starts))
+        rows, place = given[starts[shuffle]], np.full(len(weight), -1)
+        place[given] = np.repeat(np.argsort(shuffle), np.diff(starts, append=len(given)))
         return cls(rows, label[rows], np.bincount(place[given], weight[given]), place)
 
 

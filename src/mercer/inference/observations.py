@@ -32,15 +32,7 @@ class Observations:
     def merge(cls, X: Rows, y: Array, weight: Array, known: Array, seed: int) -> Self:
         if not weight.all():
             X, y, weight, known = (part[np.flatnonzero(weight)] for part in (X, y, weight, known))
-        key = fingerprints(X)
-        order = np.argsort(key)
-        starts = np.arange(len(order))
-        tied = np.flatnonzero(key[order[1:]] == key[order[:-1]])
-        if len(tied):
-            order = order[np.lexsort((*y[order].T, known[order], key[order]))]
-            first, second = order[tied], order[tied + 1]
-            differ = (X[first] != X[second]).sum(axis=1) + (known[first] != known[second])
-            starts = np.delete(starts, tied[differ == 0] + 1)
+        order, starts = equal_runs(X, known, y.T)
         y, weight = y[order], weight[order]
         group = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(order)))
         total = np.add.reduceat(weight, starts)
@@ -107,6 +99,22 @@ class Observations:
         weight = self.weight[rows]
         logs = (weight - 1) * np.log(2 * np.pi * noise[rows]) + np.log(weight)
         return -0.5 * float((logs[:, None] + self.scatter[rows] / noise[rows, None]).sum())
+
+
+def equal_runs(X: Rows, kind: Array, ties: Array) -> tuple[Array, Array]:
+    """An order that puts equal rows of one `kind` side by side, and where each run of them starts.
+
+    The rows of `ties` order a run.
+    """
+    key = fingerprints(X)
+    order, starts = np.argsort(key), np.arange(len(key))
+    tied = np.flatnonzero(key[order[1:]] == key[order[:-1]])
+    if len(tied):
+        order = np.lexsort((*ties, kind, key))
+        first, second = order[tied], order[tied + 1]
+        differ = (X[first] != X[second]).sum(axis=1) + (kind[first] != kind[second])
+        starts = np.delete(starts, tied[differ == 0] + 1)
+    return order, starts
 
 
 def fingerprints(X: Rows) -> Array:

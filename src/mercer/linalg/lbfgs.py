@@ -2,35 +2,64 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
+from itertools import count, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from mercer.arrays import Array
 
-REMEMBERED, MOST_HALVINGS = 30, 12
+REMEMBERED, MOST_HALVINGS, WINDOW = 30, 12, 5
+
+Objective = Callable[[Array], tuple[float, Array]]
 
 
 class Step(NamedTuple):
     position: Array
     value: float
     gain: float  # that the next step promises
+    taken: int  # steps so far
 
 
 def climb(
-    objective: Callable[[Array], tuple[float, Array]],
+    objective: Objective,
     position: Array,
     precondition: Callable[[Array], Array],
-    longest: float = np.inf,
-) -> Iterator[Step]:
-    """The start and each higher point, for as long as the caller asks and one can be found.
+    most_steps: int,
+    *,
+    longest: float = 1.0,
+    least_gain: float = 0.0,
+    least_rise: float = 0.0,
+    report: Callable[[Step], bool] = lambda step: False,
+) -> Step:
+    """Until a step promises under `least_gain`, five rise by under `least_rise`, or `report` says.
 
     `precondition` applies a guess at the inverse of minus the Hessian. No coordinate moves by more
-    than `longest` in a step. A value that is not finite marks a point as undefined.
+    than `longest` in a step. A point is undefined if its value is not finite, or its algebra fails.
     """
+
+    def guarded(position: Array) -> tuple[float, Array]:
+        try:
+            return objective(position)
+        except np.linalg.LinAlgError:
+            return -np.inf, 0 * position
+
+    values: list[float] = []
+    for step in islice(_steps(guarded, position, precondition, longest), most_steps + 1):
+        values.append(step.value)
+        slow = len(values) > WINDOW and step.value - values[-1 - WINDOW] < least_rise
+        if report(step) or step.gain < least_gain or slow:
+            break
+    return step
+
+
+def _steps(
+    objective: Objective, position: Array, precondition: Callable[[Array], Array], longest: float
+) -> Iterator[Step]:
+    """The start and each higher point, for as long as one can be found."""
     history: deque[tuple[Array, Array, float]] = deque(maxlen=REMEMBERED)
     (value, gradient), scale = objective(position), 1.0
-    while True:
+    for taken in count():
         direction, shares = gradient.copy(), []
         for step, change, product in reversed(history):
             shares.append(np.vdot(step, direction) / product)
@@ -39,7 +68,7 @@ def climb(
         for (step, change, product), share in zip(history, reversed(shares), strict=True):
             direction += (share - np.vdot(change, direction) / product) * step
         slope = float(np.vdot(gradient, direction))
-        yield Step(position, value, slope / 2)
+        yield Step(position, value, slope / 2, taken)
         if not slope > 0:
             return
         length = min(1.0, longest / np.abs(direction).max())

@@ -1,24 +1,24 @@
 """What the sparse bound would gain from one more inducing point (Chai, 2012, section 6)."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 
 from mercer.arrays import Array, Rows
 from mercer.engine.matrix import KernelMatrix
 from mercer.inference.classification.ascent import State
 from mercer.inference.classification.labelled import Labelled
-from mercer.inference.classification.sparse_forms import JITTER, Basis, Features
+from mercer.inference.classification.sparse_forms import Features
+from mercer.inference.inducing.basis import JITTER, Basis
 from mercer.likelihoods.softmax import per_class
+from mercer.linalg import lbfgs
 from mercer.linalg.cholesky import diagonal
 
 
 def novelty(basis: Basis, features: Features, X: Rows, candidates: Rows) -> Array:
     """The feature that each candidate would add, (candidates, n)."""
-    new = basis._replace(nystroem=False).features(candidates)
+    new = Features.of(basis, candidates)
     cross = KernelMatrix(basis.kernel, candidates, X).dense() - new.Phi @ features.Phi.T
     return cross / np.sqrt(new.rest + JITTER * basis.kernel.diagonal(candidates) + 1e-300)[:, None]
 
@@ -86,10 +86,5 @@ def _covariance_gain(weight: Array, kappa: Array, V: Array, W: Array, B: Array) 
     return _best(gain, np.eye(C, C + B.shape[2]).ravel())
 
 
-def _best(gain: Callable[[Array], tuple[float, Array]], start: Array) -> float:
-    def loss(position: Array) -> tuple[float, Array]:
-        value, gradient = gain(position)
-        return -value, -gradient
-
-    options = {"maxiter": 25, "ftol": 1e-4}
-    return max(-minimize(loss, start, jac=True, method="L-BFGS-B", options=options).fun, 0.0)
+def _best(gain: lbfgs.Objective, start: Array) -> float:
+    return max(lbfgs.climb(gain, start, np.copy, 25, longest=np.inf, least_gain=1e-4).value, 0.0)

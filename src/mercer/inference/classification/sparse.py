@@ -18,9 +18,9 @@ from mercer.inference.classification.sparse_forms import (
     SINGLE_ENTRIES,
     SPARSE_FORMS,
     STRIP_ROWS,
-    Basis,
     Features,
 )
+from mercer.inference.inducing.basis import Basis
 from mercer.kernels import Kernel
 
 SELECTIONS = ("kmeans", "random", "d1", "d2")
@@ -38,7 +38,7 @@ class SparseClasses(ClassPosterior):
 
     @cached_property
     def basis(self) -> Basis:
-        return Basis.of(self.kernel, self.Z, self.nystroem)
+        return Basis.of(self.kernel, self.Z)
 
     @cached_property
     def fitted(self) -> FittedRows:
@@ -48,14 +48,16 @@ class SparseClasses(ClassPosterior):
         return self.log_evidence
 
     def latent(self, X: Rows, resources: Resources) -> Array:
-        alpha = self.basis.whitener.T @ self.coefficients
+        alpha = self.basis.W.T @ self.coefficients
         return self.mean + self.fitted.sums(X, alpha, resources)
 
     def variance(self, X: Rows, resources: Resources) -> Array:
         basis, form = self.basis, SPARSE_FORMS[self.form]
         numbers = len(self.mean) * self.whitener.shape[1]
         return self.fitted.over(
-            lambda matrix: form.predict(self.whitener, *basis.features(matrix.X)),
+            lambda matrix: form.predict(
+                self.whitener, *Features.of(basis, matrix.X, self.nystroem)[:2]
+            ),
             X,
             resources,
             numbers,
@@ -77,11 +79,11 @@ class Solver:
 
     def solve(self, kernel: Kernel, Z: Rows, ascent: Ascent) -> tuple[Basis, Features, State]:
         data, _, options, resources, _ = self.task
-        basis, form = Basis.of(kernel, Z, options.nystroem), SPARSE_FORMS[options.form]
+        basis, form = Basis.of(kernel, Z), SPARSE_FORMS[options.form]
         single = len(data) * Z.shape[0] > SINGLE_ENTRIES
         if self.state is not None:
             self.state.form.Phi = None  # only the sites carry over
-        features = basis.features(data.X, resources, single)
+        features = Features.of(basis, data.X, options.nystroem, resources, single)
         self.state = ascent.run(
             lambda sites: form(features, sites, resources),
             kernel.diagonal(data.X),

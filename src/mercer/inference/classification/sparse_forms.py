@@ -12,42 +12,37 @@ from mercer.arrays import Array, Rows, spans, squared_norms
 from mercer.engine.matrix import KernelMatrix
 from mercer.engine.resources import SERIAL, Resources
 from mercer.inference.classification.forms import Form
-from mercer.kernels import Kernel
+from mercer.inference.inducing.basis import Basis
 from mercer.linalg import cholesky
-from mercer.linalg.preconditioner import landmark_whitener
 
-JITTER = 1e-8
 STRIP_ROWS = 1024
 SINGLE_ENTRIES = 10**6  # more features than this are kept in float32
 
 
-class Basis(NamedTuple):
-    """Turns rows into features, whose products are the kernel's Nystroem approximation."""
+class Features(NamedTuple):
+    """Their products are the kernel's Nystroem approximation."""
 
-    kernel: Kernel
-    Z: Rows
-    whitener: Array
+    Phi: Array  # (n, inducing)
+    rest: Array  # the prior variance that the inducing values leave
     nystroem: bool  # whether that approximation is the model, with no rest
 
     @classmethod
-    def of(cls, kernel: Kernel, Z: Rows, nystroem: bool) -> "Basis":
-        return cls(kernel, Z, landmark_whitener(kernel, Z, JITTER), nystroem)
-
-    def features(self, X: Rows, resources: Resources = SERIAL, single: bool = False) -> "Features":
-        Phi = np.empty((X.shape[0], len(self.whitener)), np.float32 if single else float)
+    def of(
+        cls,
+        basis: Basis,
+        X: Rows,
+        nystroem: bool = False,
+        resources: Resources = SERIAL,
+        single: bool = False,
+    ) -> "Features":
+        Phi = np.empty((X.shape[0], len(basis.W)), np.float32 if single else float)
 
         def write(rows: slice) -> Array:
-            cross = KernelMatrix(self.kernel, X[rows], self.Z).dense()
-            Phi[rows] = cholesky.multiply(self.whitener, cross)
-            return self.kernel.diagonal(X[rows]) - squared_norms(cross)
+            Phi[rows] = exact = basis.features(X[rows])
+            return basis.kernel.diagonal(X[rows]) - squared_norms(exact)
 
         rest = np.concatenate(list(resources.map(write, spans(len(Phi), STRIP_ROWS))))
-        return Features(Phi, np.maximum(rest, 0) * (not self.nystroem))
-
-
-class Features(NamedTuple):
-    Phi: Array  # (n, inducing)
-    rest: Array  # the prior variance that the inducing values leave
+        return cls(Phi, np.maximum(rest, 0) * (not nystroem), nystroem)
 
 
 class Sparse(Form):
@@ -55,7 +50,7 @@ class Sparse(Form):
 
     def __init__(self, features: Features, sites: Array, resources: Resources) -> None:
         self.Phi, self.sites, self.resources = features.Phi, sites, resources
-        self.strips = spans(len(sites), STRIP_ROWS)
+        self.strips, self.nystroem = spans(len(sites), STRIP_ROWS), features.nystroem
         precision = self._data_precision()
         cholesky.diagonal(precision)[:] += 1
         factors = [cholesky.factor_with_jitter(each.copy)[0] for each in precision]
@@ -100,20 +95,20 @@ class Sparse(Form):
     def gradient(self, basis: Basis, X: Rows, x: Array, residual: Array, W: Array) -> Array:
         """The bound's, by the kernel's log parameters. W is the rows' own, and not the sites."""
         kernel = basis.kernel
-        traces = (cholesky.diagonal(W) if W.ndim == 3 else W).sum(axis=1) * (not basis.nystroem)
+        traces = (cholesky.diagonal(W) if W.ndim == 3 else W).sum(axis=1) * (not self.nystroem)
 
         def strip(rows: slice) -> tuple[Array, Array]:
             Phi = self.Phi[rows]
             H = residual[rows] @ x.T + traces[rows, None] * Phi - self.spread(Phi, W[rows])
-            return KernelMatrix(kernel, X[rows], basis.Z).adjoint(H @ basis.whitener), Phi.T @ H
+            return KernelMatrix(kernel, X[rows], basis.Z).adjoint(H @ basis.W), Phi.T @ H
 
         gradient, core = (
             KernelMatrix(kernel, X).diagonal_adjoint(-traces / 2),
-            np.zeros_like(basis.whitener),
+            np.zeros_like(basis.W),
         )
         for part, product in self.resources.map(strip, self.strips):
             gradient, core = gradient + part, core + product
-        inducing = basis.whitener.T @ (core + core.T) @ basis.whitener / -4
+        inducing = basis.W.T @ (core + core.T) @ basis.W / -4
         return gradient + KernelMatrix(kernel, basis.Z, None, self.resources).adjoint(inducing)
 
 

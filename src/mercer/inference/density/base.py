@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
 from mercer.arrays import Array
+from mercer.linalg.cholesky import square_root
 
 # A Gaussian's tails are too thin for real data, so wider ones, by these factors, get these shares.
 TAILS = ((1.3, 0.03), (6.0, 0.002))
@@ -83,7 +84,7 @@ def _cautious(shares: Array, means: Array, covariances: Array, rows: int) -> Mix
     usual = np.diag(np.tensordot(shares, covariances, 1).diagonal() + LEAST_VARIANCE)
     sizes = rows * shares[:, None, None]
     covariances = (sizes * covariances + (len(usual) + 2) * usual) / (sizes + 1)
-    return Mixture(shares, means, np.linalg.cholesky(covariances))
+    return Mixture(shares, means, np.array([*map(square_root, covariances)]))
 
 
 def _in_units(mixture: Mixture, center: Array, spread: Array) -> Mixture:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import cg
 
 from mercer.arrays import Array
 from mercer.engine.resources import Resources
@@ -15,6 +14,7 @@ from mercer.inference.margin.graph import Graph
 from mercer.inference.sampling.chains import Run, Schedule
 from mercer.kernels import Kernel
 from mercer.kernels.summary import Summary
+from mercer.linalg.conjugate_gradients import conjugate_gradients
 
 Fit = tuple[sampler.Draws, Run]
 
@@ -79,5 +79,6 @@ def _spread(kernel: Kernel, X: Array, own: Array, neighbours: int, resources: Re
     """The labels, spread along the graph of neighbours. A row out of reach may have any class."""
     L = Graph(1.0, neighbours, None, False).laplacian(kernel, X, resources)
     system = L + sparse.eye_array(len(X)) / (4 * len(X) / own.sum()) ** 0.5 / 2
-    scores = np.array([cg(system, each / each.sum(), rtol=1e-9)[0] for each in own])
+    sources, goal = own.T / own.sum(axis=1), np.full(len(own), 1e-9 / len(X))
+    scores = conjugate_gradients(system.dot, np.copy, sources, goal).x.T
     return np.where(own.any(axis=0), own, scores == scores.max(axis=0))

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -65,12 +64,9 @@ class Problem:
         objective = partial(averaged, data, K, self.rejections)
         for _ in range(6):
             curvature = Site(information(data, K, self.rejections, state), state)
-            steps = lbfgs.climb(objective, state, curvature.solve, 2.0)
-            for taken, step in enumerate(islice(steps, 20)):  # noqa: B007
-                if step.gain < 0.02:
-                    break
+            step = lbfgs.climb(objective, state, curvature.solve, 19, longest=2.0, least_gain=0.02)
             state = step.position
-            if taken < 3:
+            if step.taken < 3:
                 break
         return Mode(step.value - curvature.log_determinant() / 2, data, state, curvature.whitener)
 

@@ -25,7 +25,7 @@ from mercer.linalg import lbfgs
 FIRST_ROWS, FIRST_STEPS = 4000, 15
 SAMPLES, SAMPLE_ROWS, ADAM_STEPS = 6, 12_000, 60
 NUMBER_RATE, INPUT_RATE = 0.1, 0.03
-LAST_STEPS, WINDOW, LEAST_GAIN = 15, 5, 1e-4  # for a row and a step
+LAST_STEPS, LEAST_RISE = 15, 5e-4  # nats for a row
 
 # Given the model so far, a number of rows, a seed, and how many rows each is to stand for.
 Sampler = Callable[[Gaussian, int, int, float], Source]
@@ -118,15 +118,15 @@ def _climb(
     space: Space, source: Source, most: int, stops: Callable[[str, Source, float], bool]
 ) -> Gaussian:
     scales = space.filled(1.0, space.start.basis.Z.shape[0] / 100) / source.rows
-    steps = lbfgs.climb(
-        partial(space.objective, source), 0 * scales, partial(np.multiply, scales), 1.0
+    step = lbfgs.climb(
+        partial(space.objective, source),
+        0 * scales,
+        partial(np.multiply, scales),
+        most,
+        least_gain=1e-4,
+        least_rise=LEAST_RISE * source.rows,
+        report=lambda step: stops("learning", source, step.value),
     )
-    values: list[float] = []
-    for step in islice(steps, most + 1):
-        values.append(step.value / source.rows)
-        slow = len(values) > WINDOW and values[-1] - values[-1 - WINDOW] < WINDOW * LEAST_GAIN
-        if stops("learning", source, step.value) or slow or step.gain < 1e-4:
-            break
     return space.at(step.position)
 
 

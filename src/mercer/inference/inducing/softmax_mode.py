@@ -6,7 +6,6 @@ preconditions the climb, and only the last pass takes that of all rows.
 
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,15 +83,18 @@ class Likelihood(NamedTuple):
             return -loss - rest, -gradient - pull
 
         stopped = False
+
+        def tell(step: lbfgs.Step) -> bool:
+            nonlocal stopped
+            detail = f"{self.source.rows:,} rows, {step.gain:.3g} nats to gain"
+            return (stopped := report("propagating", detail) or step.gain < self.tol)
+
         for count in STEPS:
             precision = Site(cavity.P + ratio * guide.expansion(w, True)[2], cavity.h)
-            steps, start = islice(lbfgs.climb(objective, w, precision.solve), count + 1), w
-            for step in steps:
-                w, gain = step.position, step.gain
-                detail = f"{self.source.rows:,} rows, {gain:.3g} nats to gain"
-                if stopped := report("propagating", detail) or gain < self.tol:
-                    break
-            if stopped or w is start:
+            w, _, gain, taken = lbfgs.climb(
+                objective, w, precision.solve, count, longest=np.inf, report=tell
+            )
+            if stopped or not taken:
                 break
         loss, gradient, hessian = self.expansion(w, True)
         return w, Site.expanded(w, gradient, hessian), loss, gain

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -16,7 +15,6 @@ from mercer.inference.progress import Report
 from mercer.inference.space import KernelSpace
 from mercer.kernels import Kernel, Radial
 from mercer.kernels.summary import Summary
-from mercer.linalg import lbfgs
 
 State = TypeVar("State")
 
@@ -95,23 +93,6 @@ class Numbers:
             found.value - self.kernels.penalty(position),
             gradient - self.kernels.precision @ position,
         )
-
-
-def climb(
-    objective: Callable[[Array], tuple[float, Array]],
-    position: Array,
-    precondition: Callable[[Array], Array],
-    steps: int,
-) -> lbfgs.Step:
-    def guarded(position: Array) -> tuple[float, Array]:
-        try:
-            return objective(position)
-        except np.linalg.LinAlgError:
-            return -np.inf, 0 * position
-
-    for step in islice(lbfgs.climb(guarded, position, precondition, 1.0), steps + 1):  # noqa: B007
-        pass
-    return step
 
 
 def rounds(

@@ -17,11 +17,12 @@ from scipy.sparse.linalg import splu
 
 from mercer.arrays import Array
 from mercer.engine.resources import Resources
-from mercer.inference.latent.ascent import Effort, Numbers, climb, latent_kernel, rounds
+from mercer.inference.latent.ascent import Effort, Numbers, latent_kernel, rounds
 from mercer.inference.latent.decoder import Decoder
 from mercer.inference.latent.evidence import Outputs, Process, evidence
 from mercer.inference.latent.gplvm import linear_start
 from mercer.kernels import RBF, Kernel, Linear
+from mercer.linalg import lbfgs
 
 LEAST_NOISE, LEAST_MOVING_NOISE, ROUND_STEPS = 1e-4, 1e-3, 20
 
@@ -182,5 +183,5 @@ def _round(
             [scales[0] * first, scales[1] * second / balance, gains / (2 * n), *points], None
         )
 
-    step = climb(posterior, posterior.origin(), precondition, steps)
+    step = lbfgs.climb(posterior, posterior.origin(), precondition, steps)
     return posterior.at(step.position), step.value / (outputs.width * outputs.share.sum())

@@ -12,10 +12,11 @@ import numpy as np
 from mercer.arrays import Array, spans
 from mercer.engine.resources import Resources
 from mercer.inference.latent import ppca
-from mercer.inference.latent.ascent import Effort, Numbers, climb, latent_kernel, rounds
+from mercer.inference.latent.ascent import Effort, Numbers, latent_kernel, rounds
 from mercer.inference.latent.decoder import BATCH_ROWS, Anchors, Decoder
 from mercer.inference.latent.evidence import Outputs, Process, evidence
 from mercer.kernels import Kernel
+from mercer.linalg import lbfgs
 
 # In the prior's unit. A longer scale lets the prior shrink the latents until the map is rigid.
 LENGTHSCALE, FIRST_SPREAD = 0.25, 0.4
@@ -100,7 +101,7 @@ def _round(
         parts = [scales * own, stretch, np.matvec(inverse, X), Z / (3 * usual.trace() / q + 1)]
         return np.concatenate(parts, None)
 
-    step = climb(posterior, posterior.origin(), precondition, steps)
+    step = lbfgs.climb(posterior, posterior.origin(), precondition, steps)
     return posterior.at(step.position), step.value / (outputs.width * outputs.share.sum())
 
 

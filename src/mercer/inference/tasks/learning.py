@@ -6,7 +6,6 @@ lets tasks with few rows borrow from the others.
 
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
-from itertools import islice
 
 import numpy as np
 
@@ -22,7 +21,7 @@ from mercer.linalg import lbfgs
 
 STRUCTURES = ("learned", "independent", "pooled", "combined")
 WHOLE_ROWS, BLOCK_ROWS, MOST_BLOCKS = 1500, 400, 40
-MOST_STEPS, WINDOW, LEAST_GAIN = 200, 5, 0.3  # nats in so many steps
+MOST_STEPS, LEAST_RISE = 200, 0.3  # nats for 2,000 observations
 SHARED_SPREAD = 3.0
 # Of the deviations in log noise, log own variance and W: for tasks of one kind, and for others.
 SPREADS = {True: (0.3, 0.5, 0.2), False: (2.0, 2.0, 1.0)}
@@ -69,11 +68,8 @@ class Space:
         inner, (kernel, noise, own, W) = SERIAL if blocks[1:] else resources, self.parts(position)
         if np.abs(position).max() > RANGE or (self.learns[1] and noise.min() < 1e-8):
             return -np.inf, position
-        try:
-            each = resources.map(partial(evidence, self.at(position), resources=inner), blocks)
-            value, by_kernel, by_B, by_noise = reduce(add, each)
-        except np.linalg.LinAlgError:
-            return -np.inf, position
+        each = resources.map(partial(evidence, self.at(position), resources=inner), blocks)
+        value, by_kernel, by_B, by_noise = reduce(add, each)
         by_own, by_W, size = by_B.diagonal() * own, 2 * by_B @ W, np.exp(position[-1 - W.size])
         by_kernel = by_kernel - self.kernels.precision @ kernel
         gradient = np.r_[
@@ -95,20 +91,28 @@ def learn(space: Space, rows: Block, resources: Resources, report: Report, seed:
         return space.at(position)
     most = min(WHOLE_ROWS, int((resources.memory / 64) ** 0.5))
     whole = len(rows.data) <= (most // 2 if rows.task is None else most)
+    stopped = False
+
+    def tell(observed: float, step: lbfgs.Step) -> bool:
+        nonlocal stopped
+        detail = f"log evidence {step.value / observed:.4f} a row"
+        return (stopped := report("learning the kernel", detail))
+
     for _ in range(1 if whole else 2):  # blocks favour the scales that formed them
         size = min(BLOCK_ROWS, most // resources.threads)
         blocks = [rows] if whole else _blocks(space.at(position), rows, size, rng)
-        objective, values = partial(space.objective, blocks, resources), []
         counts = np.sum([_counts(block, len(space.noise)) for block in blocks], axis=0)
-        scales = 1 / (space.precision + _curvature(space, counts))
-        steps = lbfgs.climb(objective, position, partial(np.multiply, scales), 1.0)
-        for position, value, gain in islice(steps, MOST_STEPS):
-            values.append(value)
-            if report("learning the kernel", f"log evidence {value / counts.sum():.4f} a row"):
-                return space.at(position)
-            least = LEAST_GAIN * max(1, counts.sum() / 2000)
-            if gain < 1e-3 or (len(values) > WINDOW and value - values[-1 - WINDOW] < least):
-                break
+        position = lbfgs.climb(
+            partial(space.objective, blocks, resources),
+            position,
+            partial(np.multiply, 1 / (space.precision + _curvature(space, counts))),
+            MOST_STEPS,
+            least_gain=1e-3,
+            least_rise=LEAST_RISE * max(1, counts.sum() / 2000),
+            report=partial(tell, counts.sum()),
+        ).position
+        if stopped:
+            break
     return space.at(position)
 
 
