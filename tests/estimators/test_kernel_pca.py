@@ -250,3 +250,12 @@ def test_large_float32_rows_are_kept_so_at_no_loss(monkeypatch):
     assert narrow.components_.X.dtype == np.float32
     assert_allclose(narrow.transform(X), wide.transform(X), atol=1e-12)
     assert_allclose(narrow.denoise(X), wide.denoise(X), atol=1e-3)
+
+
+def test_landmarks_serve_where_the_budget_holds_no_krylov_basis(rng):
+    X = rng.normal(size=(8000, 3)) @ rng.normal(size=(3, 70))
+    model = KernelPCA(3, memory="16MB").fit(X)
+    assert model.solver_ == "landmarks"
+    assert_allclose(model.eigenvalues_, KernelPCA(3).fit(X).eigenvalues_, rtol=1e-3)
+    with pytest.warns(ConvergenceWarning, match="short of tol"):
+        KernelPCA(3, memory="16MB").fit(rng.normal(size=(8000, 70)))

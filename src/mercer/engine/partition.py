@@ -8,6 +8,7 @@ from scipy import sparse
 from mercer.arrays import Array, Rows, dense, is_dense, spans, squared_norms
 from mercer.kernels import Kernel
 
+COPIED_ENTRIES = 2**18
 ROWS_PER_CENTRE = 50  # that k-means looks at
 OVERLAP = 0.3  # the rows that a cell borrows, as a share of the usual cell's own
 
@@ -20,24 +21,22 @@ def local_blocks(points: Rows, size: int, most: int, rng: np.random.Generator) -
     count = -(-points.shape[0] // size)
     chosen = np.zeros(count, dtype=bool)
     chosen[rng.permutation(count)[:most]] = True
+    return _split(points, np.arange(points.shape[0]), chosen, rng)
 
-    def split(index: Array, rows: Rows, wanted: Array) -> list[Array]:
-        if len(wanted) == 1:
-            return [index]
-        half = len(wanted) // 2
-        cut = len(index) * half // len(wanted)
-        place = rows @ _principal_direction(rows[:: max(1, len(index) // 256)], rng)
-        below = np.zeros(len(index), dtype=bool)
-        below[np.argpartition(place, cut)[:cut]] = True
-        sides = (np.flatnonzero(below), wanted[:half]), (np.flatnonzero(~below), wanted[half:])
-        return [
-            block
-            for side, marks in sides
-            if marks.any()
-            for block in split(index[side], rows[side], marks)
-        ]
 
-    return split(np.arange(points.shape[0]), points, chosen)
+def _split(points: Rows, index: Array, wanted: Array, rng: np.random.Generator) -> list[Array]:
+    if len(wanted) == 1:
+        return [index]
+    half = len(wanted) // 2
+    cut, below = len(index) * half // len(wanted), np.zeros(len(index), dtype=bool)
+    direction = _principal_direction(points[index[:: max(1, len(index) // 256)]], rng)
+    parts = spans(len(index), COPIED_ENTRIES * points.shape[0] // max(points.size, 1) + 1)
+    place = np.concatenate([points[index[part]] @ direction for part in parts])
+    below[np.argpartition(place, cut)[:cut]] = True
+    sides = (index[below], wanted[:half]), (index[~below], wanted[half:])
+    return [
+        block for side, marks in sides if marks.any() for block in _split(points, side, marks, rng)
+    ]
 
 
 def _principal_direction(rows: Rows, rng: np.random.Generator) -> Array:

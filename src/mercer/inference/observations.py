@@ -33,6 +33,12 @@ class Observations:
         if not weight.all():
             X, y, weight, known = (part[np.flatnonzero(weight)] for part in (X, y, weight, known))
         order, starts = equal_runs(X, known, y.T)
+        shuffle = np.random.default_rng(seed).permutation(len(starts))
+        rows = order[starts[shuffle]]
+        if len(rows) == len(y):  # nothing to merge
+            return cls(
+                X[rows], y[rows], weight[rows], known[rows], np.zeros(y.shape), np.ones(len(y))
+            )
         y, weight = y[order], weight[order]
         group = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(order)))
         total = np.add.reduceat(weight, starts)
@@ -41,8 +47,6 @@ class Observations:
         scatter = np.add.reduceat(weight[:, None] * (offset - shift[group]) ** 2, starts)
         changes = np.append(False, (y[1:] != y[:-1]).any(axis=1) & (group[1:] == group[:-1]))
         distinct = 1.0 + np.add.reduceat(changes, starts, dtype=float)
-        shuffle = np.random.default_rng(seed).permutation(len(starts))
-        rows = order[starts[shuffle]]
         mean = y[starts] + shift
         return cls(
             X[rows], mean[shuffle], total[shuffle], known[rows], scatter[shuffle], distinct[shuffle]

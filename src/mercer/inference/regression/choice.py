@@ -15,6 +15,7 @@ from mercer.inference.regression.posterior import Posterior, Problem, Settings
 METHODS: dict[str, Any] = {"exact": exact, "iterative": iterative, "local": local}
 EXACT_ROWS = 4096
 ITERATIVE_ROWS = 60_000  # at 10 columns; a product costs about n^2 (columns + 30)
+ROW_BYTES = 4000  # with less for the preconditioner, steps are many
 # All of that reach is used where the farther half of the neighbours moves predictions by this
 # share of their error. Where they move less, so would the exact mean.
 FAR_PULL, LEAST_SHARE = 0.3, 1 / 3
@@ -27,14 +28,20 @@ def by_size(method: str, X: Rows, copies: int, resources: Resources) -> str:
     """The method for these distinct rows, when `copies` models share the budget."""
     n = X.shape[0]
     needs = {"exact": copies * exact.memory_needed(n), "iterative": iterative.memory_needed(n)}
-    fitting = [name for name in METHODS if needs.get(name, 0) <= resources.memory]
-    if method != "auto":
-        work = f'method="{method}" on {n:,} rows'
-        resources.require(needs.get(method, 0), work, f'use method="{fitting[0]}"')
-        return method
-    if n <= EXACT_ROWS and "exact" in fitting:
-        return "exact"
-    return "iterative" if n <= _reach(X, resources) else "local"
+    needs["local"] = copies * local.memory_needed(X)
+    fitting = [name for name in METHODS if needs[name] <= resources.memory]
+    if method == "auto":
+        method = "iterative" if n <= _reach(X, resources) else "local"
+        method = "exact" if n <= EXACT_ROWS and "exact" in fitting else method
+    advice = f'use method="{fitting[0]}"' if fitting else 'use GPRegressor(method="sparse")'
+    resources.require(needs[method], f'method="{method}" on {n:,} rows', advice)
+    return method
+
+
+def outgrows(X: Rows, copies: int, resources: Resources) -> bool:
+    """Whether the budget is too small for `auto` to keep every row."""
+    large = X.shape[0] > max(_reach(X, resources), EXACT_ROWS)
+    return large and copies * local.memory_needed(X) > resources.memory
 
 
 def by_kernel(
@@ -46,7 +53,7 @@ def by_kernel(
     n, reach = len(problems[0].data), _reach(problems[0].data.X, resources)
     if all(_nearly_exact(each, resources) for each in problems):
         return "local", local.fit
-    least = min(max(LEAST_SHARE * reach, EXACT_ROWS), reach)
+    least = min(max(LEAST_SHARE * _quick(problems[0].data.X), EXACT_ROWS), reach)
     if n > least and (n <= reach or _solved(reach, n)):
         pull = max(_far_pull(each, resources) for each in problems)
         reach = float(np.clip(reach * pull / FAR_PULL, least, reach))
@@ -71,11 +78,14 @@ def going_on(
 
 
 def _reach(X: Rows, resources: Resources) -> float:
-    """The most rows that `iterative` solves in good time, and within the budget."""
+    return min(_quick(X), resources.memory / ROW_BYTES)
+
+
+def _quick(X: Rows) -> float:
+    """The most rows of this width that `iterative` solves in good time."""
     width = X.size / X.shape[0]  # stored entries in a row
     speed = remote.reach if (remote := device.current()) else 1
-    quick = ITERATIVE_ROWS * speed * (40 / (width + 30)) ** 0.5
-    return min(quick, resources.memory / iterative.memory_needed(1))
+    return ITERATIVE_ROWS * speed * (40 / (width + 30)) ** 0.5
 
 
 def _solved(reach: float, n: int) -> int:

@@ -56,10 +56,10 @@ def _corrected(
     problem: Problem, alpha: Array, known: Array, settings: Settings, earlier: Posterior | None
 ) -> CorrectedPosterior:
     more = _leading(problem, alpha).sums(problem.data.X[len(known) :], alpha, settings.resources)
-    explained = np.vstack([known, more])
+    explained, evidence = np.vstack([known, more]), local.estimate_evidence(problem, settings)
     near, unseen = _on_the_rest(problem, alpha, explained), len(explained) - len(alpha)
     found = CorrectedPosterior(
-        problem, *local.assess(problem, near, unseen, settings, earlier), alpha, explained
+        problem, evidence, *local.assess(near, unseen, settings, earlier), alpha, explained
     )
     vars(found)["neighbourhoods"] = near
     return found

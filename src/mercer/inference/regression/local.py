@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mercer.arrays import Array, Rows, spans
+from mercer.arrays import Array, Rows, is_dense, spans
 from mercer.engine.neighbours import Neighbours
 from mercer.engine.partition import local_blocks
 from mercer.engine.resources import SERIAL, Resources
@@ -133,22 +133,23 @@ class LocalPosterior(Posterior):
         return covariance
 
 
+def memory_needed(X: Rows) -> int:
+    """The rows again, in length scales, and some numbers for each."""
+    return X.size * (8 if is_dense(X) else 12) + 80 * X.shape[0]
+
+
 def fit(problem: Problem, settings: Settings, earlier: Posterior | None = None) -> LocalPosterior:
-    near = Neighbourhoods(problem)
-    posterior = LocalPosterior(problem, *assess(problem, near, len(near.y), settings, earlier))
+    evidence, near = estimate_evidence(problem, settings), Neighbourhoods(problem)
+    posterior = LocalPosterior(problem, evidence, *assess(near, len(near.y), settings, earlier))
     vars(posterior)["neighbourhoods"] = near
     return posterior
 
 
 def assess(
-    problem: Problem,
-    near: Neighbourhoods,
-    unseen: int,
-    settings: Settings,
-    earlier: Posterior | None,
-) -> tuple[float, float, int]:
-    """The evidence, the variance's scale and the neighbours, from the last `unseen` rows."""
-    resources, n = settings.resources, len(problem.data)
+    near: Neighbourhoods, unseen: int, settings: Settings, earlier: Posterior | None
+) -> tuple[float, int]:
+    """The variance's scale and the neighbours, from the last `unseen` rows."""
+    resources, n = settings.resources, len(near.y)
     settings.report("finding neighbours", f"{n:,} rows")
     scale = earlier.variance_scale if earlier else 1.0
     if isinstance(earlier, LocalPosterior) and not settings.calibrate:
@@ -159,10 +160,10 @@ def assess(
         rows = last_rows(n, min(CALIBRATING_ROWS, unseen))
         errors, variances = near.leave_out(rows, (count,), resources)
         scale = variance_scale(errors[:, 0] / np.sqrt(variances + near.noise[rows, None]))
-    return _estimate_evidence(problem, settings), scale, count
+    return scale, count
 
 
-def _estimate_evidence(problem: Problem, settings: Settings) -> float:
+def estimate_evidence(problem: Problem, settings: Settings) -> float:
     """The evidence of a few local blocks, scaled to all rows."""
     points = problem.kernel.coordinates(problem.data.X)
     blocks = local_blocks(points, 512, 16, np.random.default_rng(settings.seed))

@@ -26,6 +26,10 @@ class Fitted(NamedTuple):
 
 def fit(plans: list[Plan], rows: Batch | Sequence[Source], settings: Settings) -> Fitted:
     """There is a plan for each target."""
+    resources, free = settings.resources, plans[0].method == "auto"
+    if free and isinstance(rows, Batch) and choice.outgrows(rows.X, len(plans), resources):
+        size = min(plans[0].size, int((resources.memory / 200) ** 0.5))
+        plans = [plan._replace(method="sparse", size=size) for plan in plans]
     _, method, _, _, dof = plans[0]
     if method in STREAMED:
         one = _subset if method == "subset" else _inducing

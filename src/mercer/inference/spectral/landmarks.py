@@ -25,26 +25,30 @@ RANKS = (400, 800, 1600)  # tried in turn
 
 
 def solve(
-    kernel: Kernel, X: Rows, count: int, settings: Settings
-) -> tuple[Components, Array] | None:
-    """The components and all rows' projections; None unless they meet the tolerance."""
+    kernel: Kernel, X: Rows, count: int, settings: Settings, last_resort: bool
+) -> tuple[Components, Array, float] | None:
+    """The components, all rows' projections, and the residual.
+
+    None unless they meet the tolerance, or are the best that the budget holds as a `last_resort`.
+    """
     resources, rng = settings.resources, np.random.default_rng(settings.seed)
     sample = X[np.sort(rng.permutation(X.shape[0])[: min(SAMPLE_ROWS, X.shape[0] // 8)])]
-    for rank in RANKS:
-        if rank < 4 * count or 64 * rank**2 > resources.memory:
-            continue
+    ranks = [rank for rank in RANKS if rank >= 4 * count and 64 * rank**2 <= resources.memory]
+    for rank in ranks:
         span = Span(kernel, pivots(kernel, sample, rank, settings.seed, resources), count)
-        # The sample shows, at a small cost, whether all rows are worth trying.
-        for rows in (sample, X):
+        # The eigenvalues are off by as much as the residual, and not by its square.
+        bar = np.inf if last_resort and rank == ranks[-1] else settings.tol / 10
+        for rows in (sample, X):  # the sample shows, at a small cost, if all are worth trying
             n = rows.shape[0]
             held = Observations.unmerged(rows, np.empty((n, 0)), np.broadcast_to(1.0, n))
             found = span.components(Held(held, resources), settings)
             reached = _residual(found, Z := found.project(rows, resources), rows, settings)
             settings.report("solving", f"{len(found.centre)} landmarks, residual {reached:.3g}")
-            if not reached <= settings.tol / 10:  # here the eigenvalues are off by as much
+            if not reached <= bar:
                 break
         else:
-            return _signed(found, signs := leading_signs(Z.T)), np.multiply(Z, signs, out=Z)
+            signs = leading_signs(Z.T)
+            return _signed(found, signs), np.multiply(Z, signs, out=Z), reached
     return None
 
 

@@ -27,12 +27,16 @@ class Fit(NamedTuple):
     least_error: float = 0.0  # of any components, if errors were tracked
 
 
+def _krylov_memory(n: int, count: int) -> int:
+    return 8 * n * 9 * min(n, max(2 * count, count + 32))
+
+
 def choose_solver(solver: str, n: int, count: int, resources: Resources) -> str:
     needs = {
         "dense": 8 * n * (2 * n + 3 * count),
         "hebbian": 8 * n * (10 * count + hebbian.BLOCK_STEPS),
     }
-    needs["krylov"] = 8 * n * 9 * min(n, max(2 * count, count + 32))
+    needs["krylov"] = _krylov_memory(n, count)
     if solver == "auto":
         small = n <= DENSE_ROWS or n <= 8 * count
         solver = "dense" if small and needs["dense"] <= resources.memory else "krylov"
@@ -56,13 +60,10 @@ def fit(
 ) -> Fit:
     n, resources = X.shape[0], settings.resources
     narrow = X.shape[1] <= LANDMARK_COLUMNS or n > 4 * LANDMARK_ROWS
-    if (
-        solver == "auto"
-        and n > LANDMARK_ROWS
-        and narrow
-        and (found := landmarks.solve(kernel, X, count, settings))
-    ):
-        return Fit(*found, "landmarks", 0)
+    cramped = _krylov_memory(n, count) > resources.memory
+    tried = solver == "auto" and (cramped or (n > LANDMARK_ROWS and narrow))
+    if tried and (found := landmarks.solve(kernel, X, count, settings, cramped)):
+        return Fit(*found[:2], "landmarks", 0, found[2])
     solver, run, least = choose_solver(solver, n, count, resources), None, 0.0
     single = n > (STORED_ROWS if solver == "hebbian" else DENSE_ROWS) and solver != "dense"
     gram = Centred(kernel, X, resources, single)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import eigh
 
 from mercer.arrays import Array
 from mercer.engine.matrix import THREADED_ENTRIES, KernelMatrix
@@ -149,5 +150,7 @@ def in_spectrum(d: Array, U: Array, weight: Array, values: Array, Y: Array) -> t
 def spectrum(K: Array, weight: Array) -> tuple[Array, Array]:
     """d and U, with U' W U = I and (W U)' K (W U) = diag(d), for the diagonal W of weights."""
     root = np.sqrt(weight)
-    d, vectors = np.linalg.eigh(root[:, None] * K * root)
-    return np.maximum(d, 0), vectors / root[:, None]
+    scaled = root[:, None] * K
+    scaled *= root
+    d, vectors = eigh(scaled.T, overwrite_a=True, check_finite=False, driver="evd")
+    return np.maximum(d, 0), np.divide(vectors, root[:, None], out=vectors)

@@ -135,9 +135,9 @@ def choose_method(method: str, rows: Block, resources: Resources) -> str:
     if rows.task is not None:
         return choice.by_size(method, rows.data.X, 1, resources)
     if method == "exact" or (
-        method == "auto" and n <= choice.EXACT_ROWS and 32 * n**2 <= resources.memory
+        method == "auto" and n <= choice.EXACT_ROWS and 40 * n**2 <= resources.memory
     ):
-        resources.require(32 * n**2, f'method="exact" on {n:,} rows', 'use method="iterative"')
+        resources.require(40 * n**2, f'method="exact" on {n:,} rows', 'use method="iterative"')
         return "kronecker"
     method = choice.by_size(method, rows.data.X, rows.data.y.shape[1], resources)
     return "iterative" if method == "exact" else method
