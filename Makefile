@@ -1,5 +1,5 @@
 PYTHON ?= python3
-FAMILY ?= regression
+FAMILY ?= survey
 DATA ?= ../shared/data
 BIN := .venv/bin
 

@@ -112,11 +112,5 @@ def scale(folder: Path, seed: int) -> None:
             row(f"{size[0]:,}", size[1], who, *result.cells(results["mercer"]))
 
 
-def commands(folder: Path, seed: int) -> None:
-    header("Table", "`mercer fit`, s", "`mercer predict` on every row, s")
-    for name, target in [("penguins.csv", "species"), ("adult.csv.gz", "income")]:
-        row(name, *(f"{seconds:.1f}" for seconds in measure.commands(folder / name, target)))
-
-
 if __name__ == "__main__":
-    main(__doc__, small, large, mnist, scale, commands)
+    main(__doc__, small, large, mnist, scale)

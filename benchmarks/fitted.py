@@ -7,4 +7,4 @@ from typing import Any, NamedTuple
 class Fitted(NamedTuple):
     answer: Callable[[Any], Any] | None  # for new rows
     model: Any = None  # if it can be saved
-    own: Any = None  # the answer for the training rows, where fitting gives it
+    own: Any = None  # whatever else fitting gives, such as the answer for the training rows

@@ -1,8 +1,5 @@
 """Print SVC and SequentialMED beside their peers. docs/benchmarks-svm.md has the method."""
 
-import subprocess
-import sys
-import tempfile
 import time
 import warnings
 from pathlib import Path
@@ -192,31 +189,5 @@ def scale(folder: Path, seed: int) -> None:
             )
 
 
-def commands(folder: Path, seed: int) -> None:
-    """Beside LIBSVM's own `svm-train` and `svm-predict`, which must be on the path."""
-    from sklearn.datasets import dump_svmlight_file
-
-    header("Rows of a9a", "Command", "mercer, s", "LIBSVM, s")
-    (X, y, _, _), gamma = read(folder, "a9a")
-    for rows in (1000, len(y)):
-        with tempfile.TemporaryDirectory() as work:
-            dump_svmlight_file(X[:rows], y[:rows], f"{work}/rows", zero_based=False)
-            ours = f"{sys.executable} -m mercer"
-            for name, lines in {
-                "fit": [
-                    f"{ours} fit rows -o a --model svc --gamma {gamma}",
-                    f"svm-train -g {gamma} -m 8000 rows b",
-                ],
-                "predict": [f"{ours} predict a rows -o out", "svm-predict rows b out"],
-            }.items():
-                calls = [
-                    lambda line=line, work=work: subprocess.run(
-                        line.split(), cwd=work, check=True, capture_output=True
-                    )
-                    for line in lines
-                ]
-                row(f"{rows:,}", name, *(f"{fastest(call, 8)[0]:.2f}" for call in calls))
-
-
 if __name__ == "__main__":
-    main(__doc__, large, small, streams, endless, scale, commands)
+    main(__doc__, large, small, streams, endless, scale)

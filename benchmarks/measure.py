@@ -2,9 +2,7 @@
 
 import multiprocessing
 import resource
-import subprocess
 import sys
-import tempfile
 import time
 import warnings
 from collections.abc import Callable
@@ -105,15 +103,3 @@ def product(who: str, width: int, rows: int = 16_384) -> float:
     else:
         ways = [lambda: engine(None if who == "mercer" else X.copy())] * 2
     return min(fastest(way)[0] for way in ways)
-
-
-def commands(table: Path, target: str) -> list[float]:
-    """Seconds for `mercer fit` and for `mercer predict`, start-up included."""
-    with tempfile.TemporaryDirectory() as folder:
-        model = Path(folder) / "model.mercer"
-        jobs = [["fit", table, "--target", target, "-o", model], ["predict", model, table]]
-        calls = [[sys.executable, "-m", "mercer", *job] for job in jobs]
-        return [
-            fastest(lambda call=call: subprocess.run(call, check=True, capture_output=True), 8)[0]
-            for call in calls
-        ]

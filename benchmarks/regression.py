@@ -1,4 +1,4 @@
-"""Print mercer beside its peers, as Markdown. docs/benchmarks.md has the method."""
+"""Print mercer beside its peers, as Markdown. docs/benchmarks-regression.md has the method."""
 
 from pathlib import Path
 
@@ -139,14 +139,5 @@ def coverage(folder: Path, seed: int) -> None:
         row(name + " (10 folds)" * (len(y) < 6000), *cells)
 
 
-def commands(folder: Path, seed: int) -> None:
-    header("Table", "`mercer fit`, s", "`mercer predict` on every row, s")
-    for name, target in [
-        ("auto_mpg.csv", "mpg"),
-        ("california_housing.csv.gz", "median_house_value"),
-    ]:
-        row(name, *(f"{seconds:.1f}" for seconds in measure.commands(folder / name, target)))
-
-
 if __name__ == "__main__":
-    main(__doc__, products, tiny, small, large, scale, coverage, commands)
+    main(__doc__, products, tiny, small, large, scale, coverage)

@@ -113,7 +113,7 @@ def gpytorch(X: np.ndarray, y: np.ndarray, inducing: int | None = None, steps: i
             found = model.likelihood(model(torch.tensor(dense(rows), dtype=torch.float32)))
             return found.mean.numpy(), found.stddev.numpy()
 
-    return Fitted(answer)
+    return Fitted(answer, own=model)
 
 
 def gpytorch_sgpr(X: np.ndarray, y: np.ndarray) -> Fitted:

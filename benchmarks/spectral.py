@@ -1,9 +1,5 @@
 """Print kernel PCA, clustering and denoising beside their peers; see docs/benchmarks.md."""
 
-import subprocess
-import sys
-import tempfile
-import time
 import warnings
 from pathlib import Path
 
@@ -219,28 +215,5 @@ def photograph(folder: Path, seed: int) -> None:
         )
 
 
-def commands(folder: Path, seed: int) -> None:
-    from PIL import Image
-
-    header("Command", "Seconds")
-    with tempfile.TemporaryDirectory() as scratch:
-        image = np.load(folder / "camera.npz")["X"] + 20 * np.random.default_rng(
-            seed
-        ).standard_normal((512, 512))
-        Image.fromarray(image.clip(0, 255).astype(np.uint8)).save(
-            noisy := Path(scratch) / "camera.png"
-        )
-        jobs = [
-            (job, folder / name, "out.csv")
-            for job in ("embed", "cluster")
-            for name in ("penguins.csv", "california_housing.csv.gz")
-        ]
-        for job, source, output in [*jobs, ("denoise", noisy, "out.png")]:
-            began = time.perf_counter()
-            call = [sys.executable, "-m", "mercer", job, source, "-o", Path(scratch) / output]
-            subprocess.run(call, check=True, capture_output=True)
-            row(f"`mercer {job} {source.name}`", f"{time.perf_counter() - began:.1f}")
-
-
 if __name__ == "__main__":
-    main(__doc__, large, small, mnist, passes, clusters, photograph, commands)
+    main(__doc__, large, small, mnist, passes, clusters, photograph)

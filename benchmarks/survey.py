@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
+import survey_commands
 import survey_tables
 from measure import fastest
 from report import header, mean, row
@@ -21,7 +22,7 @@ from survey_families import FAMILIES
 PATIENCE, LEAST_SECONDS, MOST_SECONDS = 8, 4.0, 40.0  # a peer is stopped at 8 times mercer's fit
 MOST_BYTES, OTHER_SECONDS = 10**10, 120  # likewise; the second is for all but the fit
 LEVEL = 0.1  # a peer counts if its loss is within this share of mercer's, and 0.005
-STEPS = ("Fit", "Predict", "One row", "Save", "Load")
+STEPS = ("Fit", "Predict", "One row", "Save, load")
 
 
 class Result(NamedTuple):
@@ -30,7 +31,7 @@ class Result(NamedTuple):
     gigabytes: float = np.nan
 
 
-def _storage(who: str, model: Any) -> list[float]:
+def _storage(who: str, model: Any) -> float:
     """Peers pickle, and write without waiting for the disk."""
     from mercer import load, save
 
@@ -42,7 +43,7 @@ def _storage(who: str, model: Any) -> list[float]:
         )
         if who == "mercer":
             ways = lambda: save(model, path), lambda: load(path)
-        return [fastest(way, 0.2)[0] for way in ways]
+        return sum(fastest(way, 0.2)[0] for way in ways)
 
 
 def _resident(field: str) -> float:
@@ -58,7 +59,8 @@ def serve(family: str, who: str, seed: int, pipe: Any) -> None:
         # Imports and compiled code are loaded before the clock starts.
         large = who == "mercer" and len(data.y) > 5000
         rows = min(len(data.y) // 4, 5000) if large else min(len(data.y), 60)
-        X = data.X[:rows] if who == "mercer" else np.random.default_rng(0).normal(size=(rows, 6))
+        own = who == "mercer" or hasattr(data.X, "iloc")  # a peer may fail on constant columns
+        X = data.X[:rows] if own else np.random.default_rng(0).normal(size=(rows, 6))
         fit(X, data.y[:rows] if data.y.dtype == float else np.arange(rows) % 2)
         ctypes.CDLL(None).malloc_trim(0)
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
@@ -66,16 +68,16 @@ def serve(family: str, who: str, seed: int, pipe: Any) -> None:
         pipe.send("began")
         first, fitted = fastest(lambda data=data: fit(data.X, data.y), 1e-9)
         pipe.send("fitted")
-        seconds, answer = [first, *[np.nan] * 4], None
+        seconds, answer = [first, *[np.nan] * 3], None
         if first < 2:
             seconds[0] = min(first, fastest(lambda data=data: fit(data.X, data.y), 0.6, 25)[0])
         if answer_for := fitted.answer:
             seconds[1], answer = fastest(lambda: answer_for(data.X_test), 0.4, 25)  # noqa: B023
             one = data.X_test[:1]
             seconds[2] = fastest(lambda: answer_for(one), 0.2, 200)[0]  # noqa: B023
-        gigabytes = _resident("VmHWM") - before
+        gigabytes = max(_resident("VmHWM") - before, 0.0)
         if fitted.model is not None:
-            seconds[3:] = _storage(who, fitted.model)
+            seconds[3] = _storage(who, fitted.model)
         pipe.send(Result(seconds, loss(data, answer, fitted.own), gigabytes))
         del fitted, answer_for
 
@@ -103,7 +105,7 @@ def run(family: str, who: str, limits: dict[tuple, float], seed: int) -> dict[tu
             if _heard(pipe, process, OTHER_SECONDS):
                 began = time.perf_counter()
                 fitted = _heard(pipe, process, limit)
-                results[job] = Result([time.perf_counter() - began, *[np.nan] * 4])
+                results[job] = Result([time.perf_counter() - began, *[np.nan] * 3])
                 if fitted and (found := _heard(pipe, process, OTHER_SECONDS)):
                     results[job] = found
                     continue
@@ -125,20 +127,36 @@ def rivals(ours: Result, peers: dict[str, Result]) -> dict[str, Result]:
     return {who: found for who, found in ended.items() if found.loss <= bar} or peers
 
 
+def _short(number: float) -> str:
+    return "" if np.isnan(number) else f"{float(f'{number:.2g}'):g}"
+
+
 def line(name: str, job: tuple, shape: str, ours: Result, peers: dict[str, Result]) -> np.ndarray:
-    peers = rivals(ours, peers)
+    peers = rivals(ours, peers) or {"none": Result([np.nan] * len(STEPS))}
     who = min(peers, key=lambda who: peers[who].seconds[0])
     ratios = np.fmin.reduce([found.seconds for found in peers.values()]) / ours.seconds
-    cells = ["" if np.isnan(ratio) else f"{float(f'{ratio:.2g}'):g}" for ratio in ratios]
-    theirs = peers[who]
-    if np.isnan(theirs.loss):
+    cells, theirs = [*map(_short, ratios)], peers[who]
+    if np.isnan(theirs.loss) and cells[0]:
         cells[0] = f"over {cells[0]}"
+    losses = (ours.loss, theirs.loss) if FAMILIES[name].measure else ()
     both = (
         " / ".join(f"{value:.{digits}f}" for value in pair if np.isfinite(value))
-        for pair, digits in (((ours.loss, theirs.loss), 3), ((ours.gigabytes, theirs.gigabytes), 2))
+        for pair, digits in ((losses, 3), ((ours.gigabytes, theirs.gigabytes), 2))
     )
-    row(name, job[0], shape, f"{ours.seconds[0]:.2g}", who, *cells, *both)
+    first = job == FAMILIES[name].jobs[0]
+    row(name * first, job[0], shape, _short(ours.seconds[0]), who, *cells, *both)
     return ratios
+
+
+def means(ratios: Any, measure: str) -> None:
+    """Of each step, and of all but saving and loading."""
+    steps = [*np.transpose(ratios), np.array(ratios)[:, :-1].ravel()]
+    *cells, whole = (
+        f"**{_short(mean(step[np.isfinite(step)]))}**" if np.isfinite(step).any() else ""
+        for step in steps
+    )
+    if whole:
+        row("", "**mean**", whole, "", "", *cells, measure, "")
 
 
 def compare(name: str, seed: int) -> None:
@@ -154,20 +172,26 @@ def compare(name: str, seed: int) -> None:
     }
     ratios = []
     for job, found in ours.items():
-        shape = "{:,} × {:,}".format(*survey_tables.read(*job, seed).X.shape)  # noqa: RUF001
+        shape = survey_tables.shape(survey_tables.read(*job, seed).X)
         others = {who: each[job] for who, each in peers.items() if job in each}
-        if others:
-            ratios.append(line(name * (not ratios), job, shape, found, others))
-    means = [
-        f"**{mean(step[np.isfinite(step)]):.2g}**" if np.isfinite(step).any() else ""
-        for step in np.transpose(ratios)
-    ]
-    row("", "**mean**", "", "", "", *means, family.measure, "")
+        ratios.append(line(name, job, shape, found, others))
+    means(ratios, family.measure)
+
+
+def commands(seed: int) -> None:
+    ratios = []
+    for command, table, shape, ours, peer, theirs in survey_commands.measured(seed):
+        ratios.append(np.full(len(STEPS), np.nan))
+        ratios[-1][int(command in ("predict", "evaluate"))] = theirs / ours
+        cells = map(_short, ratios[-1])
+        row(f"`{command}`", table, shape, _short(ours), peer or "none", *cells, "", "")
+    means(ratios, "")
 
 
 if __name__ == "__main__":
-    header("Estimator", "Table", "Shape", "Fit, s", "Fastest peer", *STEPS, "Loss", "GB")
-    for name in sys.argv[1:] or FAMILIES:
-        began = time.perf_counter()
-        compare(name, seed=1)
-        print(f"{name} took {time.perf_counter() - began:.0f} s", file=sys.stderr)
+    header("Job", "Table", "Shape", "Seconds", "Fastest peer", *STEPS, "Loss", "GB")
+    for name in sys.argv[1:] or [*FAMILIES, "commands"]:
+        if name == "commands":
+            commands(seed=1)
+        else:
+            compare(name, seed=1)

@@ -90,6 +90,24 @@ FAMILIES = {
         "RMSE",
         rmse,
     ),
+    "GPRegressor.partial_fit": Family(
+        [("houses", 800), ("diamonds", 2000)],
+        {
+            "mercer": Contender(models.mercer_growing),
+            "GPyTorch": Contender(models.gpytorch_growing),
+        },
+        "RMSE",
+        rmse,
+    ),
+    "Forecaster": Family(
+        [("passengers", 120), ("temperatures", 216), ("load", 5000)],
+        {
+            "mercer": Contender(models.mercer_forecast),
+            "Holt-Winters": Contender(models.holt_winters),
+        },
+        "RMSE",
+        rmse,
+    ),
     "MultiTaskGPRegressor": Family(
         [("quakes", 30), ("meats", 170), ("houses", 750), ("diamonds", 5000)],
         {
@@ -179,5 +197,29 @@ FAMILIES = {
         {"mercer": Contender(models.mercer_density), "KernelDensity": Contender(models.kde)},
         "-log density",
         surprise,
+    ),
+    "Archipelago": Family(
+        [("crabs", 100), ("olives", 400)],
+        {
+            "mercer": Contender(models.mercer_islands),
+            "LabelSpreading": Contender(partial(models.spreading, "rbf")),
+        },
+        "error",
+        error,
+    ),
+    "GPDM": Family([("load", 480)], {"mercer": Contender(models.mercer_dynamics)}, "RMSE", rmse),
+    "TableEncoder": Family(
+        [
+            ("raw houses", 750),
+            ("raw molecules", 130),
+            ("raw diamonds", 50_000),
+            ("raw delays", 300_000),
+        ],
+        {
+            "mercer": Contender(models.mercer_encoder),
+            "ColumnTransformer": Contender(models.column_transformer),
+        },
+        "",
+        lambda data, answer, own: 0.0,
     ),
 }

@@ -1,9 +1,11 @@
 """The survey's other contenders. Both sides get the same kernel wherever both take one."""
 
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 import numpy as np
+import regressors
 from fitted import Fitted
 from sklearn import cluster, decomposition, semi_supervised
 from sklearn.kernel_approximation import Nystroem
@@ -17,6 +19,7 @@ from mercer.arrays import is_dense
 from mercer.kernels import RBF
 
 COMPONENTS, BATCH, LANDMARKS, LABELLED = 5, 100, 2000, 0.1
+FIRST = 500  # rows, before a regression takes batches
 
 
 def gamma(X: Any) -> float:
@@ -36,6 +39,25 @@ def as_tasks(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def mercer_tasks(X: np.ndarray, y: np.ndarray) -> Fitted:
     model = mercer.MultiTaskGPRegressor().fit(*as_tasks(X, y))
     return Fitted(lambda rows: model.predict(rows[:, :-2]), model)
+
+
+def mercer_growing(X: np.ndarray, y: np.ndarray) -> Fitted:
+    model = mercer.GPRegressor().fit(X[:FIRST], y[:FIRST])
+    for start in range(FIRST, len(y), BATCH):
+        model.partial_fit(X[start : start + BATCH], y[start : start + BATCH])
+    return Fitted(partial(model.predict, return_std=True))
+
+
+def gpytorch_growing(X: np.ndarray, y: np.ndarray) -> Fitted:
+    """It keeps the kernel of the first rows. A prediction makes it solve after each batch."""
+    import torch
+
+    fitted = regressors.gpytorch(X[:FIRST], y[:FIRST])
+    rows, targets = (torch.tensor(each, dtype=torch.float32) for each in (X, y))
+    for stop in range(FIRST + BATCH, len(y) + BATCH, BATCH):
+        fitted.own.set_train_data(rows[:stop], targets[:stop], strict=False)
+        fitted.answer(X[:1])
+    return fitted
 
 
 def gpytorch_tasks(X: np.ndarray, y: np.ndarray) -> Fitted:
@@ -108,6 +130,11 @@ def few_labels(y: np.ndarray) -> np.ndarray:
 
 def mercer_laplacian(X: Any, y: np.ndarray) -> Fitted:
     model = mercer.LaplacianSVC(unlabeled=-1).fit(X, few_labels(y))
+    return Fitted(model.predict, model)
+
+
+def mercer_islands(X: np.ndarray, y: np.ndarray) -> Fitted:
+    model = mercer.Archipelago(unlabeled=-1).fit(X, few_labels(y))
     return Fitted(model.predict, model)
 
 
@@ -188,3 +215,45 @@ def mercer_density(X: np.ndarray, y: np.ndarray) -> Fitted:
 def kde(X: np.ndarray, y: np.ndarray) -> Fitted:
     search = GridSearchCV(KernelDensity(), {"bandwidth": np.geomspace(0.03, 1.5, 20)}).fit(X)
     return Fitted(search.best_estimator_.score_samples, search.best_estimator_)
+
+
+def mercer_forecast(X: Any, y: np.ndarray) -> Fitted:
+    model = mercer.Forecaster().fit(X[["time"]], y)
+    return Fitted(lambda rows: [model.predict(rows[["time"]])], model)
+
+
+def holt_winters(X: Any, y: np.ndarray) -> Fitted:
+    """It is told the season."""
+    from statsmodels.tsa.holtwinters import ExponentialSmoothing
+
+    season = min(round(1 / X["time"].iloc[1]), len(y) // 2)
+    model = ExponentialSmoothing(y, "add", seasonal="add", seasonal_periods=season).fit()
+    return Fitted(lambda rows: [model.forecast(len(rows))], model)
+
+
+def mercer_dynamics(X: Any, y: np.ndarray) -> Fitted:
+    model = mercer.GPDM(2).fit(X.to_numpy()[:, 1:])
+    return Fitted(lambda rows: model.generate(len(rows)).T, model)
+
+
+def mercer_encoder(X: Any, y: np.ndarray) -> Fitted:
+    model = mercer.TableEncoder()
+    model.fit_transform(X)
+    return Fitted(model.transform, model)
+
+
+def column_transformer(X: Any, y: np.ndarray) -> Fitted:
+    """It goes by the columns' types, and looks for no dates, units or identifiers."""
+    from sklearn.compose import make_column_selector, make_column_transformer
+    from sklearn.impute import SimpleImputer
+    from sklearn.preprocessing import OneHotEncoder
+
+    model = make_column_transformer(
+        (SimpleImputer(), make_column_selector(dtype_include="number")),
+        (
+            OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+            make_column_selector(dtype_exclude="number"),
+        ),
+    )
+    model.fit_transform(X)
+    return Fitted(model.transform, model)
