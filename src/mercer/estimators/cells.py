@@ -61,7 +61,7 @@ def try_numbers(cells: pd.Series, unit: str = "") -> tuple[Array, Array]:
     if cells.dtype.kind == "m":
         cells = cells / pd.Timedelta(days=1)
     if cells.dtype.kind in "fiub":
-        values = cells.to_numpy(float, na_value=np.nan)
+        values = cells.to_numpy(float)  # a missing value becomes NaN
         return values, np.isinf(values)
     codes, texts = distinct(cells)
 

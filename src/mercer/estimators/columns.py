@@ -126,16 +126,17 @@ def measured(cells: pd.Series, day_first: bool | None) -> tuple[Column, Array] |
 def is_identifier(name: Any, values: Array) -> bool:
     """Whole numbers under a name such as "id" that do not repeat, or a counter of the rows."""
     key = read.name_key(re.sub(r"(?<=[a-z])(?=I[Dd]$)", " ", str(name)))
-    if len(values) <= FEW_LEVELS or np.any(values % 1 != 0):
+    keyed = KEY_NAME.fullmatch(key)
+    if (
+        not (keyed or COUNTER_NAME.fullmatch(key))
+        or len(values) <= FEW_LEVELS
+        or np.any(values % 1)
+    ):
         return False
-    if KEY_NAME.fullmatch(key):
-        return len(np.unique(values)) > 0.9 * len(values)
-    counts = (
-        len(np.unique(values)) == len(values)
-        and values.min() >= 0
-        and values.max() < 2 * len(values)
+    share = len(np.unique(values)) / len(values)
+    return bool(
+        share > 0.9 if keyed else share == 1 and 0 <= values.min() <= values.max() < 2 * len(values)
     )
-    return bool(COUNTER_NAME.fullmatch(key) and counts)
 
 
 def knee(values: Array) -> float:

@@ -102,9 +102,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         if y is not None and len(np.asarray(y)) != len(table):
             raise ValueError(f"X has {len(table)} rows, and y {len(y)}")
         forced = {cells.find_column(name, table.columns) for name in self.categorical}
-        found = [
-            self._decide(table[name], name in forced, y, table.shape[1] == 1) for name in table
-        ]
+        alone = table.shape[1] == 1
+        found = [self._decide(given, name in forced, y, alone) for name, given in table.items()]
         decided = [column for column, *_ in found]
         if all(column.kind == "unused" for column in decided):
             reasons = "".join(f"; {column.name!r} {column.reason}" for column in decided[:5])
