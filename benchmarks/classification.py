@@ -1,4 +1,4 @@
-"""Print GPClassifier beside its peers, as Markdown. docs/benchmarks.md has the method."""
+"""Print GPClassifier beside its peers; see docs/benchmarks-classification.md."""
 
 import warnings
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Print kernel PCA, clustering and denoising beside their peers; see docs/benchmarks.md."""
+"""Print kernel PCA, clustering and denoising beside peers; see docs/benchmarks-spectral.md."""
 
 import warnings
 from pathlib import Path

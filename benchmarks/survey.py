@@ -19,8 +19,7 @@ from measure import fastest
 from report import header, mean, row
 from survey_families import FAMILIES
 
-PATIENCE, LEAST_SECONDS, MOST_SECONDS = 8, 4.0, 40.0  # a peer is stopped at 8 times mercer's fit
-MOST_BYTES, OTHER_SECONDS = 10**10, 120  # likewise; the second is for all but the fit
+MOST_BYTES, OTHER_SECONDS = 10**10, 120  # at which a contender is stopped; the fit has `patience`
 LEVEL = 0.1  # a peer counts if its loss is within this share of mercer's, and 0.005
 STEPS = ("Fit", "Predict", "One row", "Save, load")
 
@@ -159,13 +158,15 @@ def means(ratios: Any, measure: str) -> None:
         row("", "**mean**", whole, "", "", *cells, measure, "")
 
 
+def patience(seconds: float) -> float:
+    """How long a peer may take to fit, given mercer's time."""
+    return max(4.0, min(8 * seconds, 40.0), 2.5 * seconds)
+
+
 def compare(name: str, seed: int) -> None:
     family = FAMILIES[name]
     ours = run(name, "mercer", dict.fromkeys(family.jobs, 600.0), seed)
-    limits = {
-        job: float(np.clip(PATIENCE * found.seconds[0], LEAST_SECONDS, MOST_SECONDS))
-        for job, found in ours.items()
-    }
+    limits = {job: patience(found.seconds[0]) for job, found in ours.items()}
     peers = {
         who: run(name, who, {j: limits[j] for j in ours if least <= j[1] <= most}, seed)
         for who, (_, least, most) in list(family.contenders.items())[1:]
