@@ -76,3 +76,8 @@ def spans(stop: int, size: int) -> list[slice]:
     """Slices of nearly equal length, at most `size`, that cover range(stop)."""
     count = -(-stop // max(size, 1))
     return [slice(stop * index // count, stop * (index + 1) // count) for index in range(count)]
+
+
+def take_rows(X: Rows, index: Array) -> Rows:
+    """X[index], several times as fast on short rows."""
+    return X.take(index, axis=0) if is_dense(X) and X.flags.c_contiguous else X[index]

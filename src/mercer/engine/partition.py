@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mercer.arrays import Array, Rows, dense, is_dense, spans, squared_norms
+from mercer.arrays import Array, Rows, dense, is_dense, spans, squared_norms, take_rows
 from mercer.kernels import Kernel
 
 COPIED_ENTRIES = 2**18
@@ -31,9 +31,9 @@ def _split(points: Rows, index: Array, wanted: Array, rng: np.random.Generator) 
     cut, below = len(index) * half // len(wanted), np.zeros(len(index), dtype=bool)
     direction = _principal_direction(points[index[:: max(1, len(index) // 256)]], rng)
     parts = spans(len(index), COPIED_ENTRIES * points.shape[0] // max(points.size, 1) + 1)
-    place = np.concatenate([points[index[part]] @ direction for part in parts])
+    place = np.concatenate([take_rows(points, index[part]) @ direction for part in parts])
     below[np.argpartition(place, cut)[:cut]] = True
-    sides = (index[below], wanted[:half]), (index[~below], wanted[half:])
+    sides = (index.compress(below), wanted[:half]), (index.compress(~below), wanted[half:])
     return [
         block for side, marks in sides if marks.any() for block in _split(points, side, marks, rng)
     ]
