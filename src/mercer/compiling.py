@@ -1,6 +1,6 @@
 """When Numba is used, and its options. Each wrapper that is left out shortens the first run."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -13,6 +13,20 @@ OPTIONS: dict[str, Any] = EXACT | {"error_model": "numpy", "fastmath": {"contrac
 INNER: dict[str, Any] = OPTIONS | {"cache": False, "no_cpython_wrapper": True}
 
 _spared = ContextVar("spared", default=False)
+
+
+def loop(options: dict[str, Any]) -> Callable[[Any], Any]:
+    """Numba's decorator. Where no folder can take its cache, each process compiles anew."""
+    from numba import njit
+
+    def compiled(function: Any) -> Any:
+        try:
+            return njit(**options)(function)
+        except RuntimeError:
+            uncached: Any = options | {"cache": False}
+            return njit(**uncached)(function)
+
+    return compiled
 
 
 def wanted(dtype: Any) -> bool:

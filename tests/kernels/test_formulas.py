@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn.gaussian_process import kernels as theirs
 from sklearn.metrics.pairwise import polynomial_kernel
 
-from mercer import GPRegressor, kernels
+from mercer import GPRegressor, compiling, kernels
 from mercer.kernels import RBF, Matern, Periodic, vectorised  # noqa: F401
 
 SCALES = [0.5, 1.0, 3.0]
@@ -122,3 +122,8 @@ def test_bad_kernels_are_named(kernel, message, waves):
     data = waves(20)
     with pytest.raises(ValueError, match=message):
         GPRegressor(kernel).fit(data.X, data.y)
+
+
+def test_a_loop_compiles_where_its_cache_has_no_place():
+    without_a_file = eval("lambda x: 2 * x")
+    assert compiling.loop(compiling.OPTIONS)(without_a_file)(3.0) == 6.0

@@ -1,10 +1,9 @@
 """Weighted sums of kernel rows, with a cache of those that will be wanted again."""
 
 import numpy as np
-from numba import njit
 
 from mercer.arrays import Array, spans
-from mercer.compiling import OPTIONS
+from mercer.compiling import OPTIONS, loop
 from mercer.engine.matrix import KernelMatrix
 
 THREADED_ENTRIES = 2**19
@@ -70,7 +69,7 @@ class RowCache:
         return slots
 
 
-@njit(**OPTIONS)
+@loop(OPTIONS)
 def add_rows(K: Array, rows: Array, weights: Array, start: int, out: Array) -> None:
     """out += weights @ K[rows, start : start + len(out)], four rows at a time."""
     last = len(rows) - 1

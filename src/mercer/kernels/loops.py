@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 
 from mercer.arrays import Array
-from mercer.compiling import OPTIONS
+from mercer.compiling import OPTIONS, loop
 from mercer.kernels import profiles, vectorised
 from mercer.kernels.radial import FAR
 
@@ -81,7 +81,7 @@ def loops(profile: Any) -> Loops:
     def compiled(function: Any) -> Any:
         # Own cache files, or processes that compile at once could swap two profiles' code.
         function.__qualname__ = f"{profile.__name__}_{function.__name__}"
-        return njit(**options)(function)
+        return loop(options)(function)
 
     # Numba keys its cache on this file and on the closure, which must cover what is inlined.
     stamp = sum(Path(str(module.__file__)).stat().st_mtime for module in (profiles, vectorised))

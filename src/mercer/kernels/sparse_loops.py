@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 from scipy import sparse
 
 from mercer.arrays import Array, Rows
-from mercer.compiling import EXACT
+from mercer.compiling import EXACT, loop
 
 LINE_BYTES = 256  # half of the vector registers of AVX2
 
@@ -42,7 +42,7 @@ def compressed(X: Array) -> Rows:
     return sparse.csr_array((data[:-1], indices[:-1], starts), shape=X.shape)
 
 
-@njit(**EXACT)
+@loop(EXACT)
 def _compress(X: Array, data: Array, indices: Array) -> None:
     used = 0
     for i in range(X.shape[0]):
@@ -87,7 +87,7 @@ FUSED = ("contract",)
 _add_lines: Any = intrinsic(_weighted_lines)
 
 
-@njit(**EXACT)
+@loop(EXACT)
 def _products(
     values: Array,
     indices: Array,

@@ -7,15 +7,14 @@ They write `ceiling`, for which h = m[label] - ceiling, and W = -2 dh/dV.
 import math
 
 import numpy as np
-from numba import njit
 
 from mercer.arrays import Array
-from mercer.compiling import INNER, OPTIONS
+from mercer.compiling import INNER, OPTIONS, loop
 
 MOST_STEPS, FULL_STEPS = 60, 9
 
 
-@njit(**INNER)
+@loop(INNER)
 def _softmax(z: Array, g: Array) -> float:
     """Write softmax(z) into g, and return log sum exp z."""
     top, total = z[0], 0.0
@@ -29,7 +28,7 @@ def _softmax(z: Array, g: Array) -> float:
     return top + math.log(total)
 
 
-@njit(**INNER)
+@loop(INNER)
 def _residual(z: Array, t: Array, g: Array, r: Array) -> tuple[float, float]:
     """Write r = log softmax(z) - t. Returns log sum exp z and the duality gap."""
     normaliser, gap = _softmax(z, r), 0.0
@@ -39,7 +38,7 @@ def _residual(z: Array, t: Array, g: Array, r: Array) -> tuple[float, float]:
     return normaliser, gap
 
 
-@njit(**INNER)
+@loop(INNER)
 def _advance(t: Array, change: Array, variance: Array, step: int) -> None:
     """Newton's step, held back where g times the variance passes 1 and the equation bends."""
     for c in range(len(t)):
@@ -52,7 +51,7 @@ def _advance(t: Array, change: Array, variance: Array, step: int) -> None:
         t[c] = new
 
 
-@njit(**OPTIONS)
+@loop(OPTIONS)
 def diagonal(m: Array, v: Array, tol: float, t: Array, out: tuple[Array, Array, Array]) -> None:
     """For diagonal V and S, in O(classes) a step. `out` is the ceiling, g and W."""
     ceiling, G, W = out
@@ -84,7 +83,7 @@ def diagonal(m: Array, v: Array, tol: float, t: Array, out: tuple[Array, Array, 
             _advance(own, r, v[i], step)
 
 
-@njit(**INNER)
+@loop(INNER)
 def _diagonalise(A: Array, Q: Array) -> None:
     """Jacobi's rotations leave the eigenvalues on A's diagonal, and the vectors in Q's rows.
 
@@ -115,7 +114,7 @@ def _diagonalise(A: Array, Q: Array) -> None:
             break
 
 
-@njit(**INNER)
+@loop(INNER)
 def _eliminate(J: Array, x: Array, y: Array) -> None:
     """Solve J for x and y in place. J is a positive definite matrix with its columns scaled."""
     C = len(J)
@@ -130,7 +129,7 @@ def _eliminate(J: Array, x: Array, y: Array) -> None:
         x[c], y[c] = x[c] / J[c, c], y[c] / J[c, c]
 
 
-@njit(**OPTIONS)
+@loop(OPTIONS)
 def full(m: Array, V: Array, tol: float, t: Array, out: tuple[Array, Array, Array]) -> None:
     """For any V, in O(classes^3) a step. S has a closed form given g."""
     ceiling, G, W = out

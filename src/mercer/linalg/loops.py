@@ -8,7 +8,7 @@ from numba import njit, types
 from numba.extending import intrinsic
 
 from mercer.arrays import Array
-from mercer.compiling import OPTIONS
+from mercer.compiling import OPTIONS, loop
 
 LEAF = 32
 U, L, R, N = b"ULRN"
@@ -35,7 +35,7 @@ def _at(array: Array, offset: int) -> int:
     return np.int64(array.ctypes.data) + offset * array.itemsize  # type: ignore[return-value]
 
 
-@njit(**OPTIONS)
+@loop(OPTIONS)
 def invert_triangle(trmm: int, W: Array, letters: Array, sizes: Array, signs: Array) -> None:
     """Invert the lower triangle in place, and clear the rest: small leaves, then pairs of them.
 
@@ -71,7 +71,7 @@ def invert_triangle(trmm: int, W: Array, letters: Array, sizes: Array, signs: Ar
         size *= 2
 
 
-@njit(**OPTIONS)
+@loop(OPTIONS)
 def whiten_each(potrf: int, C: Array, vectors: Array, letters: Array, sizes: Array) -> bool:
     """Factor the leading k x k of each C[b] = L L', and put L^-1 v in place of its vectors."""
     size, lead = vectors.shape[2], C.shape[2]
@@ -90,7 +90,7 @@ def whiten_each(potrf: int, C: Array, vectors: Array, letters: Array, sizes: Arr
     return True
 
 
-@njit(**OPTIONS)
+@loop(OPTIONS)
 def factor_scaled(
     potrf: int, K: Array, root: Array, shift: float, L: Array, letters: Array, sizes: Array
 ) -> bool:
@@ -104,7 +104,7 @@ def factor_scaled(
     return sizes[1] == 0 and np.isfinite(L[-1, -1])
 
 
-@njit(**OPTIONS)
+@loop(OPTIONS)
 def substitute(L: Array, x: Array) -> None:
     """Overwrite x with (L L')^-1 x."""
     for i in range(len(L)):
@@ -118,7 +118,7 @@ def substitute(L: Array, x: Array) -> None:
             x[j] -= L[i, j] * value
 
 
-@njit(**OPTIONS)
+@loop(OPTIONS)
 def off_diagonal_squares(L: Array, sums: Array) -> None:
     """Add the squares within the strict lower triangle to sums[0] by row, and sums[1] by column."""
     for i in range(len(L)):
@@ -130,7 +130,7 @@ def off_diagonal_squares(L: Array, sums: Array) -> None:
         sums[0, i] += total
 
 
-@njit(**OPTIONS)
+@loop(OPTIONS)
 def lanczos_steps(K: Array, basis: Array, images: Array, start: int, stop: int, band: int) -> None:
     """Fill these rows of the basis, each from the image `band` rows back, and their images."""
     size, vector = len(K), np.empty(len(K), K.dtype)

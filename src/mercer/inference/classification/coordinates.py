@@ -3,15 +3,14 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from mercer.arrays import Array
-from mercer.compiling import OPTIONS
+from mercer.compiling import OPTIONS, loop
 
 NEGLIGIBLE = 18.0  # a class this far below the best has probability 0
 
 
-@njit(**OPTIONS)
+@loop(OPTIONS)
 def visit(
     K: Array, start: int, order: Array, weight: Array, f: Array, g: Array, change: Array
 ) -> None:

@@ -4,10 +4,9 @@ from functools import partial
 from itertools import combinations
 
 import numpy as np
-from numba import njit
 
 from mercer.arrays import Array
-from mercer.compiling import OPTIONS
+from mercer.compiling import OPTIONS, loop
 from mercer.engine.matrix import KernelMatrix
 from mercer.engine.neighbours import Neighbours
 from mercer.engine.resources import SERIAL
@@ -101,7 +100,7 @@ class Chain:
         return np.where(taken[:, None], offered, X)
 
 
-@njit(**OPTIONS)
+@loop(OPTIONS)
 def offer_each(
     P: Array, cross: Array, among: Array, Y: Array, width: float, noise: float, needed: Array
 ) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 
 from mercer.arrays import Array, Rows
-from mercer.compiling import EXACT
+from mercer.compiling import EXACT, loop
 from mercer.engine.matrix import KernelMatrix
 from mercer.engine.rows import RowCache
 from mercer.inference.margin import chunking, steps
@@ -112,7 +112,7 @@ def _tasks(sizes: list[int], most: int) -> list[tuple[int, int, int]]:
     return tasks
 
 
-@njit(**EXACT)
+@loop(EXACT)
 def _solve_strip(
     task: tuple[int, int, int],
     strip: Array,

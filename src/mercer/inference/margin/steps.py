@@ -11,14 +11,14 @@ import numpy as np
 from numba import njit
 
 from mercer.arrays import Array
-from mercer.compiling import OPTIONS
+from mercer.compiling import OPTIONS, loop
 from mercer.engine.rows import add_rows
 
 OUT = 1e30  # added to the rows that cannot move in a direction
 LEAST = -(2**31)
 
 
-@njit(**OPTIONS)
+@loop(OPTIONS)
 def slopes(residual: Array, c: Array, low: Array, high: Array, barrier: Array) -> Any:
     """The gain from raising each coefficient that can rise, and from each that can fall."""
     rising, falling = np.full(len(c), -np.inf), np.full(len(c), np.inf)
@@ -31,7 +31,7 @@ def slopes(residual: Array, c: Array, low: Array, high: Array, barrier: Array) -
     return rising, falling
 
 
-@njit(**OPTIONS)
+@loop(OPTIONS)
 def solve(
     K: Array,
     residual: Array,
@@ -97,7 +97,7 @@ def solve(
     return steps
 
 
-@njit(**OPTIONS)
+@loop(OPTIONS)
 def solve_each(
     K: Array, residual: Array, low: Array, high: Array, barrier: Array, tol: float, most: int
 ) -> tuple[Array, Array, float]:
@@ -126,7 +126,7 @@ def _wall(c: float, edge: float, barrier: float) -> tuple[float, float]:
     return barrier / (edge - c), barrier / (edge - c) ** 2
 
 
-@njit(**OPTIONS)
+@loop(OPTIONS)
 def _step(gain: float, bend: float, room: float, up: Any, down: Any) -> float:
     """The best step within `room`. `up` and `down` hold a coefficient, its edge and its barrier."""
     if up[2] == 0 and down[2] == 0:

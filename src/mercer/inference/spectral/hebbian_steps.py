@@ -3,15 +3,14 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from mercer.arrays import Array
-from mercer.compiling import OPTIONS
+from mercer.compiling import OPTIONS, loop
 
 DECAY = 0.99  # xi, of the differential B
 
 
-@njit(**OPTIONS)
+@loop(OPTIONS)
 def steps(A: Array, B: Array, Z: Array, rho: Array, K: Array, gains: Array, mu: float) -> None:
     """One step for each row of K, which stand for the last columns of A. Z stays A K'.
 
