@@ -68,7 +68,7 @@ def serve(family: str, who: str, seed: int, pipe: Any) -> None:
         first, fitted = fastest(lambda data=data: fit(data.X, data.y), 1e-9)
         pipe.send("fitted")
         seconds, answer = [first, *[np.nan] * 3], None
-        if first < 2:
+        if first < 8:  # it may have compiled a loop that the warm-up did not need
             seconds[0] = min(first, fastest(lambda data=data: fit(data.X, data.y), 0.6, 25)[0])
         if answer_for := fitted.answer:
             seconds[1], answer = fastest(lambda: answer_for(data.X_test), 0.4, 25)  # noqa: B023

@@ -8,6 +8,7 @@ from pathlib import Path
 project, version = "mercer", installed("mercer")
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "sphinx_click"]
 html_theme, html_title, html_show_copyright = "furo", f"mercer {version}", False
+html_static_path, html_css_files = ["static"], ["wide.css"]
 myst_heading_anchors = 3
 napoleon_custom_sections = ["After fitting"]
 default_role = "code"

@@ -285,8 +285,9 @@ def test_intervals_from_few_rows_allow_for_what_was_learned(rows, rng):
 @pytest.mark.parametrize(("rows", "method"), [(350_000, "local"), (450_000, "sparse")])
 def test_rows_that_fill_the_budget(rows, method, waves):
     data, small = waves(rows), waves(6000)
-    GPRegressor(method=method, n_inducing=30).fit(small.X, small.y)
-    model, peak = peak_of(lambda: GPRegressor(memory="40MB", n_inducing=30).fit(data.X, data.y))
+    options = {"kernel": RBF(1.0, 2.0), "noise": 0.01, "optimize": method == "local"}
+    GPRegressor(method=method, **options).fit(small.X, small.y)
+    model, peak = peak_of(lambda: GPRegressor(memory="40MB", **options).fit(data.X, data.y))
     assert model.method_ == method
     assert peak < 40e6 + data.X.nbytes + data.y.nbytes
     assert_good(model, data.X_test, data.y_test)
